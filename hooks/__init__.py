@@ -1,0 +1,1 @@
+"""What the starter and the startd run on a worker node."""

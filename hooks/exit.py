@@ -1,0 +1,20 @@
+"""Runs after the supervisor, however that ended.
+
+This is the job's PostCmd. As a JOB_EXIT hook it would make the starter quit before the output transfer
+ends, and HTCondor would run the machine again.
+"""
+
+import os
+from pathlib import Path
+
+from vacuum.machine.report import report
+from vacuum.machine.sandbox import Sandbox
+from vacuum.outcome import Outcome
+
+
+def main() -> None:
+    sandbox = Sandbox(Path.cwd())
+    killed = Outcome(700, f"Supervisor killed by signal {os.environ.get('_CONDOR_MAINJOB_EXIT_SIGNAL', '?')}")
+    report(sandbox, sandbox.outcome() or sandbox.guest_message() or killed)
+    for secret in (sandbox.spec, sandbox.user_data):
+        secret.unlink(missing_ok=True)

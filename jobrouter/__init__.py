@@ -1,0 +1,1 @@
+"""Route records, and the privileged writer that turns them into JobRouter config."""

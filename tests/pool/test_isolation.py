@@ -1,0 +1,41 @@
+"""What a container can and cannot see, with another experiment's machine beside it."""
+
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import processes, run, wait_for
+from tests.support.pool import outcome
+from vacuum.testbed.pool import EXPERIMENT_ADDRESS
+
+pytestmark = pytest.mark.pool
+
+# This test's own stand-in for anything on the node's link, such as a cloud's metadata service.
+LINK_LOCAL = "169.254.7.7"
+
+
+def test_a_guest_sees_only_the_outside_world(start_pool, image):
+    pool = start_pool()
+    contained = {"machine_model": "singularity", "root_image": image}
+    neighbour = pool.machinetype("neighbour", "touch /tmp/neighbours-file; sleep 622", **contained)
+    pool.configure(neighbour)
+    wait_for(lambda: processes("^sleep 622"))
+    assert list(Path("/var/lib/condor/execute").rglob("neighbours-file"))
+
+    run("ip", "address", "replace", f"{LINK_LOCAL}/32", "dev", "lab0")
+    with socket.create_server(("0.0.0.0", 0)) as service:
+        port = service.getsockname()[1]
+        socket.create_connection((LINK_LOCAL, port)).close()
+        script = f"""
+            reaches() {{ nc -z -w 2 $1 {port} && echo yes || echo no; }}
+            say 300 outside=$(reaches {EXPERIMENT_ADDRESS}) loopback=$(reaches 127.0.0.1) \\
+                node=$(reaches 192.0.2.1) gateway=$(reaches 192.0.2.254) link=$(reaches {LINK_LOCAL}) \\
+                processes=$(ps | grep -c -e 'sleep 62[2]' -e 'condo[r]_') \\
+                files=$(find / -path /proc -prune -o -path /sys -prune -o \\( -name neighbours-file -o -name .job.ad \\) -print | wc -l) \\
+                environment=$(env | grep -c CONDOR) capabilities=$(awk '/^CapEff/ {{ print $2 + 0 }}' /proc/self/status)
+        """
+        pool.configure(neighbour, pool.machinetype("curious", script, **contained))
+        assert outcome(pool.first_ended("curious")) == (
+            "300 outside=yes loopback=no node=no gateway=no link=no processes=0 files=0 environment=0 capabilities=0"
+        )

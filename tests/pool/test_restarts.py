@@ -1,0 +1,49 @@
+"""Killing the submit host's daemons in mid-run."""
+
+import os
+import signal
+from collections import Counter
+
+import pytest
+
+from tests.support.commands import processes, wait_for
+from vacuum.demo.experiment import Experiment
+
+pytestmark = pytest.mark.pool
+
+LIMIT = 6
+
+
+def test_kills_lose_and_double_nothing(start_pool):
+    pool, experiment = start_pool(), Experiment()
+    # A pilot takes one task, so machines keep starting and ending throughout.
+    experiment.template = experiment.template.replace(b"done=$((done + 1))", b"done=1; break").replace(
+        b"wget", b"busybox wget"
+    )
+    experiment.add_tasks(48, 4)
+    keys = {"user_data_option_boot_seconds": 0, "fizzle_seconds": 3, "htcondor_max_machines": LIMIT}
+    pool.configure(pool.machinetype("steady", user_data=f"{experiment.url}/user_data", **keys))
+
+    peak = 0
+
+    def finished(count):
+        nonlocal peak
+        peak = max(peak, len(processes("bin/vacuum-supervisor")))
+        return len(experiment.finished) >= count
+
+    daemons = ("bin/vacuum pressure", "^condor_job_router", "^condor_schedd", "bin/vacuum-route-writer")
+    for number, daemon in enumerate(daemons, start=1):
+        wait_for(lambda number=number: finished(9 * number), 150)
+        (pid,) = wait_for(lambda daemon=daemon: processes(daemon))
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: finished(48), 150)
+    wait_for(lambda: pool.state("steady").messages[-1][1].startswith("300"))
+    wait_for(lambda: not pool.queue("JobStatus != 4 || RoutedFromJobId isnt undefined"), 150)
+    experiment.shutdown()
+
+    machines = pool.ended("steady")
+    assert experiment.is_done
+    assert peak <= LIMIT
+    assert set(Counter(machine["RoutedFromJobId"] for machine in machines).values()) == {1}
+    assert sum(machine.get("ChirpShutdownCode") == 200 for machine in machines) == 48
+    assert sum(machine.get("NumJobStarts", 0) for machine in machines) == len(experiment.pilots)

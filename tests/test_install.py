@@ -1,0 +1,23 @@
+import sys
+
+from tests.support.commands import vacuum
+
+
+def test_install_is_idempotent_and_a_dry_run_changes_nothing(tmp_path):
+    (directory := tmp_path / "config.d").mkdir()
+    install = ("install", "--role", "worker", "--condor-config-dir", directory)
+
+    assert f"would write {directory}/99-vacuum-worker.conf" in vacuum(*install, "--dry-run").stdout
+    assert list(tmp_path.rglob("*")) == [directory]
+
+    vacuum(*install)
+    (drop_in,) = directory.iterdir()
+    assert f"VACUUM_BIN = {sys.prefix}/bin\n" in drop_in.read_text()
+    assert (tmp_path / "vacuum.cpf").exists()
+    assert vacuum(*install).stdout == "Already installed; nothing to do.\n"
+
+
+def test_install_without_htcondor_says_so(tmp_path):
+    result = vacuum("install", "--condor-config-dir", tmp_path / "missing", check=False)
+    assert result.returncode == 1
+    assert "install HTCondor first" in result.stderr

@@ -1,0 +1,1 @@
+"""HTCondor file-transfer plugins."""

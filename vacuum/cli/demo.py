@@ -1,0 +1,11 @@
+import sys
+
+import click
+
+from vacuum.testbed.launch import launch
+
+
+@click.command()
+def command() -> None:
+    """Watch two example experiments on a throwaway pool. Needs root, and changes nothing on this host."""
+    sys.exit(launch(["python", "-Pm", "vacuum.demo"], pool=True, test_tools=False))

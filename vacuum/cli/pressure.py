@@ -1,0 +1,35 @@
+import logging
+import logging.handlers
+from pathlib import Path
+
+import click
+
+from vacuum.account import become, find_account
+from vacuum.cli._options import config_option
+
+
+@click.command()
+@config_option
+@click.option("--once", is_flag=True, help="Run one cycle and exit.")
+@click.option("--log", type=click.Path(path_type=Path), help="Log to this file, and rotate it.")
+def command(config_path: Path | None, once: bool, log: Path | None) -> None:
+    """Keep gated jobs waiting for each machine type.
+
+    condor_master runs this. Started as root, it switches to the vacuum account.
+    """
+    become(find_account())  # The master falls back on root if it cannot find a daemon's account.
+    # Only now: HTCondor's library notes who the user is when it is loaded.
+    from vacuum.pressure.daemon import run_forever, run_once
+
+    handler = (
+        logging.handlers.RotatingFileHandler(log, maxBytes=10 * 2**20, backupCount=3)
+        if log
+        else logging.StreamHandler()
+    )
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[handler])
+    try:
+        (run_once if once else run_forever)(config_path)
+    except Exception:
+        if log:  # The master discards standard error.
+            logging.exception("stopping")
+        raise

@@ -1,0 +1,1 @@
+"""The site's configuration, in Vac's format."""

@@ -1,0 +1,124 @@
+"""From a section's values to a finished record: defaults that depend on other keys, and cross-checks."""
+
+import socket
+from pathlib import Path
+from typing import Any
+
+import classad2
+
+from vacuum.config.problems import Place, Problem
+from vacuum.config.schema import Count, MachineType, Positive, Settings, Weight
+from vacuum.config.spellings import PER_MACHINE
+from vacuum.config.values import Values, keys_of
+from vacuum.urls import is_web_url
+
+MACHINETYPE_KEYS = keys_of(MachineType)
+SETTINGS_KEYS = (
+    keys_of(Settings)
+    | {prefix: MACHINETYPE_KEYS[prefix] for prefix in ("user_data_option_", "user_data_file_")}
+    | {"cpu_per_machine": Count, "mb_per_machine": Count, "hs06_per_machine": Positive, "scratch_gb": Weight}
+)
+_INHERITED = ("mb_per_processor", "disk_gb_per_processor", "root_public_key")
+
+
+def resolve_settings(values: Values) -> Settings:
+    fields = values.fields
+    for per_machine, per_processor in PER_MACHINE.items():
+        if total := fields.get(per_machine):
+            share = total / fields.get("cpu_per_machine", 1)
+            fields.setdefault(
+                per_processor, max(1, int(share)) if per_processor == "mb_per_processor" else share
+            )
+    own = {key: value for key, value in fields.items() if key in Settings.__struct_fields__}
+    own.setdefault("vac_space", socket.gethostname())
+    return Settings(**own)
+
+
+def resolve_machinetype(
+    name: str, place: Place, own: Values, shared: Values, *, is_vmtype: bool
+) -> MachineType:
+    """Problems are added to `own`."""
+    fields: dict[str, Any] = {
+        key: shared.fields[key] for key in _INHERITED if key in shared.fields
+    } | own.fields
+    _merge_substitutions(fields, own, shared)
+    _resolve_files(name, fields, shared.places | own.places)
+
+    if cpus := fields.get("htcondor_cpus"):
+        fields["min_processors"] = fields["max_processors"] = cpus
+    elif is_vmtype and "max_processors" not in fields:
+        fields.setdefault("min_processors", shared.fields.get("cpu_per_machine", 1))
+    plain = MachineType(name=name, **fields)
+    fields.setdefault("max_processors", plain.min_processors)
+    fields.setdefault("min_wallclock_seconds", plain.max_wallclock_seconds)
+    fields.setdefault("htcondor_failure_rate_threshold", 1 / max(1, plain.backoff_seconds))
+
+    machinetype = MachineType(name=name, **fields)
+    own.problems += [
+        Problem(own.places.get(key, place), message)
+        for key, message in _contradictions(machinetype).items()
+        # A key that is there but invalid has been reported already.
+        if not any(problem.place == own.places.get(key) for problem in own.problems)
+    ]
+    return machinetype
+
+
+def _merge_substitutions(fields: dict[str, Any], own: Values, shared: Values) -> None:
+    """A type's own option or file displaces a site-wide one of that name, whichever kind that is."""
+    kinds = ("user_data_options", "user_data_files")
+    own_names = {name for kind in kinds for name in own.fields.get(kind, {})}
+    for kind in kinds:
+        inherited = {
+            name: value for name, value in shared.fields.get(kind, {}).items() if name not in own_names
+        }
+        fields[kind] = inherited | own.fields.get(kind, {})
+
+
+def _resolve_files(name: str, fields: dict[str, Any], places: dict[str, Place]) -> None:
+    def locate(key: str, value: str) -> str:
+        if base := fields.get("machinetype_path"):
+            return str(Path(base, "files", value))
+        directories = (
+            places[key].file.parent,
+            f"/var/lib/vac/machinetypes/{name}/files",
+            f"/var/lib/vac/vmtypes/{name}",
+        )
+        candidates = [Path(directory, value).absolute() for directory in directories]
+        return str(next((path for path in candidates if path.exists()), candidates[0]))
+
+    for key in ("user_data", "root_image", "root_public_key"):
+        if key in fields and "://" not in fields[key]:
+            fields[key] = locate(key, fields[key])
+    files = fields["user_data_files"]
+    fields["user_data_files"] = {
+        member: locate(f"user_data_file_{member}", files[member]) for member in files
+    }
+
+
+def _contradictions(machinetype: MachineType) -> dict[str, str]:
+    found = {}
+    model, image, template = machinetype.machine_model, machinetype.root_image, machinetype.user_data
+    if model != "process" and not image:
+        found["root_image"] = f"{machinetype.name} needs a root_image for machine_model {model}"
+    elif image and (model == "docker") != image.startswith("docker://"):
+        found["root_image"] = "root_image starts with docker:// when machine_model is docker, and only then"
+    if not template and (
+        model == "process"
+        or (model in ("docker", "singularity") and machinetype.container_command == "/user_data")
+    ):
+        found["user_data"] = f"{machinetype.name} has nothing to run: it needs user_data"
+    elif template and not template.startswith("/") and not is_web_url(template):
+        found["user_data"] = "user_data must be a file, or an http:// or https:// URL"
+    for unit in ("processors", "wallclock_seconds"):
+        if getattr(machinetype, f"max_{unit}") < getattr(machinetype, f"min_{unit}"):
+            found[f"max_{unit}"] = f"max_{unit} is less than min_{unit}"
+    for member in machinetype.user_data_files.keys() & machinetype.user_data_options:
+        found[f"user_data_file_{member}"] = (
+            f"user_data_file_{member} and user_data_option_{member} are both set"
+        )
+    if machinetype.htcondor_requirements:
+        try:
+            classad2.ExprTree(machinetype.htcondor_requirements)
+        except classad2.ClassAdException:
+            found["htcondor_requirements"] = "htcondor_requirements is not a ClassAd expression"
+    return found

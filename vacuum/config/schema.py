@@ -1,0 +1,113 @@
+"""Every setting, under the name that the last release of Vac gave it.
+
+The descriptions serve both the error messages and the reference page. Nothing heavy is imported here,
+because these records travel to the worker with each machine.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+type Model = Literal["cernvm3", "cernvm4", "vm-raw", "docker", "singularity", "process"]
+
+_YEAR = 366 * 86400
+
+Seconds = Annotated[int, Meta(ge=0, le=_YEAR, title="a whole number of seconds")]
+Duration = Annotated[int, Meta(ge=1, le=_YEAR, title="a whole number of seconds, 1 or more")]
+Count = Annotated[int, Meta(ge=1, le=100_000_000, title="a whole number, 1 or more")]
+Weight = Annotated[float, Meta(ge=0, le=1e9, title="a number, 0 or more")]
+Positive = Annotated[float, Meta(gt=0, le=1e9, title="a number above 0")]
+Line = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,4096}\Z", title="one line of text")]
+FileName = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)[^/\x00-\x1f]{1,255}\Z", title="a file name with no /")]
+HostName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9.-]*\Z", title="a DNS-style name")]
+Device = Annotated[str, Meta(pattern=r"\A(vd|hd|sd)[a-z]\Z", title="a disk name such as vda")]
+AbsolutePath = Annotated[str, Meta(pattern=r"\A/[^\x00-\x1f]*\Z", title="an absolute path")]
+Group = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z", title="a name of letters, digits, dots, _ and -")]
+Limit = Annotated[str, Meta(pattern=r"\A[\w.]+(:[0-9.]+)?\Z", title="names such as atlas or scratch:2")]
+
+
+def _about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The `[settings]` section."""
+
+    vac_space: Annotated[HostName, _about("The name that guests see. Default: this host's name.")] = (
+        "localhost"
+    )
+    gocdb_sitename: Annotated[Line | None, _about("The site's name in GOCDB and APEL.")] = None
+    mb_per_processor: Annotated[Count, _about("Memory per processor, in MiB.")] = 2048
+    hs06_per_processor: Annotated[Positive | None, _about("HS06 per processor, for the features.")] = None
+    disk_gb_per_processor: Annotated[Positive | None, _about("Disk per processor, in GB.")] = None
+    root_public_key: Annotated[Line | None, _about("File with an SSH key for root in VMs.")] = None
+    draining: Annotated[bool, _about("Start no machines. Running ones carry on.")] = False
+    shutdown_time: Annotated[
+        Annotated[int, Meta(ge=1, title="a time in Unix seconds")] | None,
+        _about("Unix time by which every machine must have ended."),
+    ] = None
+    htcondor_cycle_seconds: Annotated[Duration, _about("Time between the pressure script's cycles.")] = 10
+    machinefeatures_options: Annotated[dict[str, str], _about("An extra machine feature, X.")] = {}
+
+
+class MachineType(Struct, frozen=True, kw_only=True):
+    """A `[machinetype NAME]` section, with the defaults from `[settings]` filled in."""
+
+    name: str
+    machine_model: Annotated[Model, _about("What runs the guest. `singularity` uses Apptainer.")] = "cernvm3"
+    root_image: Annotated[Line | None, _about("The guest's image. Needed except by `process`.")] = None
+    user_data: Annotated[Line | None, _about("The template: a file, or an HTTP or HTTPS URL.")] = None
+    user_data_options: Annotated[dict[str, str], _about("Text for `##user_data_option_X##`.")] = {}
+    user_data_files: Annotated[dict[str, Line], _about("A file whose contents fill the same marker.")] = {}
+    machinetype_path: Annotated[AbsolutePath | None, _about("Relative names resolve in its `files`.")] = None
+    container_command: Annotated[Line, _about("The program to run in a container.")] = "/user_data"
+    cvmfs_repositories: Annotated[tuple[FileName, ...], _about("Repositories that must be there.")] = ()
+    tmp_binds: Annotated[tuple[AbsolutePath, ...], _about("Empty writable container directories.")] = ()
+
+    target_share: Annotated[Weight, _about("0 switches the type off.")] = 1.0
+    backoff_seconds: Annotated[Seconds, _about("Least time between probes while there is no work.")] = 10
+    fizzle_seconds: Annotated[Seconds, _about("A shorter run with no message counts as no work.")] = 600
+    max_wallclock_seconds: Annotated[Duration, _about("A machine's lifetime.")] = 86400
+    min_wallclock_seconds: Annotated[
+        Duration, _about("Start nothing this close to `shutdown_time`. Default: the lifetime.")
+    ] = 86400
+    grace_seconds: Annotated[Seconds, _about("Time between asking a guest to stop and killing it.")] = 30
+    heartbeat_file: Annotated[
+        FileName | None, _about("An output that must exist after `fizzle_seconds`.")
+    ] = None
+    heartbeat_seconds: Annotated[Seconds, _about("Greatest age of that file. 0: any age.")] = 0
+
+    min_processors: Annotated[Count, _about("Fewest processors of a machine.")] = 1
+    max_processors: Annotated[Count, _about("Most processors of a machine. Default: the fewest.")] = 1
+    mb_per_processor: Annotated[Count, _about("Overrides the value in `[settings]`.")] = 2048
+    disk_gb_per_processor: Annotated[Positive | None, _about("Overrides the value in `[settings]`.")] = None
+    accounting_fqan: Annotated[Line | None, _about("The VO that the usage is accounted to.")] = None
+
+    root_public_key: Annotated[Line | None, _about("Overrides the value in `[settings]`.")] = None
+    root_device: Annotated[Device, _about("A VM's root disk.")] = "vda"
+    scratch_device: Annotated[Device, _about("A VM's scratch disk.")] = "vdb"
+    image_signing_dn: Annotated[Line | None, _about("Pattern for the signer of a CernVM image.")] = None
+
+    htcondor_cpus: Annotated[Count | None, _about("Sets both `min_processors` and `max_processors`.")] = None
+    htcondor_memory: Annotated[Count | None, _about("A machine's memory in MiB, whatever its size.")] = None
+    htcondor_accounting_group: Annotated[Group | None, _about("The jobs' `AccountingGroup`.")] = None
+    htcondor_concurrency_limits: Annotated[tuple[Limit, ...], _about("The jobs' concurrency limits.")] = ()
+    htcondor_requirements: Annotated[Line | None, _about("A ClassAd expression that slots must meet.")] = None
+    htcondor_failure_rate_threshold: Annotated[
+        Positive,
+        _about("Failures per second above which the route throttles. Default: 1 / `backoff_seconds`."),
+    ] = 0.1
+    htcondor_idle_jobs: Annotated[Count, _about("Jobs kept waiting while the type has work.")] = 10
+    htcondor_max_idle_jobs: Annotated[Count, _about("Most jobs waiting while the type grows.")] = 500
+    htcondor_max_machines: Annotated[Count, _about("Most machines running and waiting.")] = 100_000
+
+    def memory_mb(self, processors: int) -> int:
+        return self.htcondor_memory or self.mb_per_processor * processors
+
+
+FAMILIES = {
+    "user_data_option_": "user_data_options",
+    "user_data_file_": "user_data_files",
+    "machinefeatures_option_": "machinefeatures_options",
+}
+"""Keys that the admin names freely after a prefix, and the field that collects them."""

@@ -1,0 +1,1 @@
+"""Two example experiments on the testbed's pool. The tests use the same experiments and image."""

@@ -1,0 +1,69 @@
+"""Put the drop-in config, the print formats and the state directories in place."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+
+from vacuum import site
+from vacuum.account import find_account
+from vacuum.errors import VacuumError
+from vacuum.files import write_atomically
+
+ROLES = ("submit", "worker")
+CONDOR_CONFIG_DIR = Path("/etc/condor/config.d")
+
+_PACKAGED = Path(__file__).with_name("config.d")
+DROP_INS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "config.d"
+_ACCOUNT_DIRECTORIES = {"submit": (site.PRESSURE_DIR, site.LOG_DIR), "worker": ()}
+
+
+class Step(Struct, frozen=True):
+    description: str
+    apply: Callable[[], object]
+
+
+def plan(roles: Collection[str], config_dir: Path) -> list[Step]:
+    """The steps that are still needed, in an order that is safe to stop at any point."""
+    if not config_dir.is_dir():
+        raise VacuumError(f"{config_dir} is missing; install HTCondor first, or give --condor-config-dir")
+    account = find_account()
+    directories = {site.STATE_DIR: (0, 0)}
+    directories |= {
+        path: (account.pw_uid, account.pw_gid) for role in roles for path in _ACCOUNT_DIRECTORIES[role]
+    }
+    steps = [
+        Step(f"make directory {path}", partial(_make_directory, path, owner))
+        for path, owner in directories.items()
+        if not (path.is_dir() and (path.stat().st_uid, path.stat().st_gid) == owner)
+    ]
+    return steps + [
+        Step(f"write {path}", partial(write_atomically, path, content, mode=0o644, durable=True))
+        for path, content in _files(roles, config_dir).items()
+        if not path.exists() or path.read_bytes() != content
+    ]
+
+
+def _files(roles: Collection[str], config_dir: Path) -> dict[Path, bytes]:
+    # HTCondor reads every file in its config directory, so the print formats go beside it.
+    files = {
+        config_dir.parent / source.name: source.read_bytes() for source in sorted(DROP_INS.glob("*.cpf"))
+    }
+    scripts = Path(
+        shutil.which("vacuum-supervisor", path=sysconfig.get_path("scripts")) or "/usr/bin/_"
+    ).parent
+    for role in roles:
+        for source in sorted(DROP_INS.glob(f"*-{role}.conf")):
+            content = source.read_bytes().replace(b"VACUUM_BIN = /usr/bin", b"VACUUM_BIN = " + bytes(scripts))
+            files[config_dir / source.name] = content
+    return files
+
+
+def _make_directory(path: Path, owner: tuple[int, int]) -> None:
+    path.mkdir(parents=True, exist_ok=True)
+    path.chmod(0o755)
+    os.chown(path, *owner)

@@ -1,0 +1,1 @@
+"""One machine on a worker node: preparing it, supervising it and reporting its outcome."""

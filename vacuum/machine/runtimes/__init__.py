@@ -1,0 +1,71 @@
+"""The ways to run a guest. Each is imported only when it is used."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+
+from vacuum.config.schema import Model
+from vacuum.errors import VacuumError
+from vacuum.machine.sandbox import Sandbox
+from vacuum.machine.spec import Machine
+
+RUNTIMES = {
+    "process": "process:ProcessRuntime",
+    "singularity": "apptainer:ApptainerRuntime",
+}
+"""The class for each `machine_model`."""
+
+
+class Runtime(ABC):
+    """Starts, watches and stops one guest. Features, heartbeat, deadline and outcome are the supervisor's."""
+
+    def __init__(self, machine: Machine, sandbox: Sandbox) -> None:
+        self.machine = machine
+        self.sandbox = sandbox
+        self.locations = guest_locations(machine.machinetype.machine_model, sandbox)
+
+    @classmethod
+    @abstractmethod
+    def probe(cls) -> None:
+        """Raise VacuumError unless this node can run such guests."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Check and set up what this guest needs. It may run in another process than the rest."""
+
+    @abstractmethod
+    def start(self) -> int:
+        """Start the guest, and return a descriptor that becomes readable when it has ended."""
+
+    @abstractmethod
+    def ask_to_stop(self) -> None:
+        """Ask the guest to shut down."""
+
+    @abstractmethod
+    def destroy(self) -> int:
+        """End whatever is left of the guest, even of one that failed to start. Return its exit status."""
+
+
+def guest_locations(model: Model, sandbox: Sandbox) -> dict[str, str]:
+    """Where a guest finds its features and outputs: the places that Vac used."""
+    match model:
+        case "process":
+            features = outputs = str(sandbox.root)
+        case "singularity":
+            features = outputs = "/tmp"
+        case "docker":
+            features, outputs = "/etc", "/var/spool"
+        case _:
+            features = outputs = "http://169.254.169.253"
+    parents = {"machinefeatures": features, "jobfeatures": features, "joboutputs": outputs}
+    return {name: f"{parent}/{name}" for name, parent in parents.items()}
+
+
+def runtime_class(model: str) -> type[Runtime]:
+    if model not in RUNTIMES:
+        raise VacuumError(f"this release cannot run machine_model {model}")
+    found: type[Runtime] = pkgutil.resolve_name(f"{__name__}.{RUNTIMES[model]}")
+    return found
+
+
+def runtime_for(machine: Machine, sandbox: Sandbox) -> Runtime:
+    return runtime_class(machine.machinetype.machine_model)(machine, sandbox)

@@ -1,0 +1,92 @@
+"""Vac's `singularity` model, on Apptainer."""
+
+import csv
+import io
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import override
+
+from vacuum.errors import VacuumError
+from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
+from vacuum.machine.runtimes.process import ProcessRuntime
+from vacuum.machine.runtimes.spawn import SEARCH_PATH
+from vacuum.machine.sandbox import Sandbox
+
+# With --contain, whatever the node's apptainer.conf binds by default would still be visible.
+_CONTAINED = "--userns --containall --no-eval --no-mount bind-paths,hostfs,cwd --cwd /tmp"
+
+
+class ApptainerRuntime(ProcessRuntime):
+    @classmethod
+    @override
+    def probe(cls) -> None:
+        """Start a container whose image borrows the node's /usr."""
+        with tempfile.TemporaryDirectory() as directory:
+            sandbox = Sandbox(Path(directory))
+            sandbox.create()
+            image = sandbox.root / "image"
+            for name in ("dev", "etc", "proc", "sys", "tmp", "usr", "var/tmp"):
+                (image / name).mkdir(parents=True)
+            for name in ("bin", "lib", "lib64"):
+                (image / name).symlink_to(f"usr/{name}")
+            command = [*_exec(), "--mount", _bind(Path("/usr"), "/usr", "ro"), str(image), "/bin/true"]
+            if spawn_isolated(command, sandbox, {}).wait():
+                raise VacuumError(f"Apptainer cannot start a container: {sandbox.console.read_text()}")
+
+    @override
+    def prepare(self) -> None:
+        machinetype = self.machine.machinetype
+        _exec()
+        if not os.access(machinetype.root_image or "", os.R_OK):
+            raise VacuumError(f"cannot read the image {machinetype.root_image}")
+        for repository in machinetype.cvmfs_repositories:
+            if not Path("/cvmfs", repository).is_dir():
+                raise VacuumError(f"/cvmfs/{repository} is not mounted")
+        (self.sandbox.root / "resolv.conf").write_text(resolver_config())
+        (self.sandbox.root / "hosts").write_text(
+            f"127.0.0.1 localhost {self.machine.hostname}\n::1 localhost\n"
+        )
+
+    @override
+    def _spawn(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        machinetype = self.machine.machinetype
+        command = [*_exec(), "--hostname", self.machine.hostname, "--workdir", str(self.sandbox.scratch)]
+        command += [word for mount in self._mounts() for word in ("--mount", mount)]
+        command += [machinetype.root_image or "", machinetype.container_command]
+        passed_in = {f"APPTAINERENV_{name}": value for name, value in environment.items()}
+        return spawn_isolated(command, self.sandbox, passed_in)
+
+    def _mounts(self) -> list[str]:
+        sandbox, machinetype = self.sandbox, self.machine.machinetype
+        mounts = [
+            _bind(sandbox.user_data, "/user_data", "ro"),
+            _bind(sandbox.root / "resolv.conf", "/etc/resolv.conf", "ro"),
+            _bind(sandbox.root / "hosts", "/etc/hosts", "ro"),
+            _bind(sandbox.machinefeatures, "/tmp/machinefeatures", "ro"),
+            _bind(sandbox.jobfeatures, "/tmp/jobfeatures", "ro"),
+            _bind(sandbox.joboutputs, "/tmp/joboutputs"),
+        ]
+        if machinetype.cvmfs_repositories:
+            mounts.append(_bind(Path("/cvmfs"), "/cvmfs", "ro"))
+        for number, destination in enumerate(machinetype.tmp_binds):
+            (source := sandbox.scratch / f"bind{number}").mkdir()
+            mounts.append(_bind(source, destination))
+        return mounts
+
+
+def _exec() -> list[str]:
+    if not (program := shutil.which("apptainer", path=SEARCH_PATH)):
+        raise VacuumError("apptainer is missing")
+    return [program, "--quiet", "exec", *_CONTAINED.split()]
+
+
+def _bind(source: Path, destination: str, *options: str) -> str:
+    """--mount takes one line of CSV, so that paths may hold commas and colons."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(
+        ["type=bind", f"source={source}", f"destination={destination}", *options]
+    )
+    return line.getvalue()

@@ -1,0 +1,74 @@
+"""Private namespaces for a guest, with outbound access through pasta.
+
+All experiments share one account, so file permissions cannot keep their guests apart.
+"""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from vacuum.errors import VacuumError
+from vacuum.machine.runtimes.spawn import SEARCH_PATH, spawn
+from vacuum.machine.sandbox import Sandbox
+
+_RESOLVER = "169.254.1.1"
+_PROGRAMS = {"unshare": "util-linux", "setpriv": "util-linux", "nft": "nftables", "pasta": "passt"}
+
+# A cloud's metadata service hands out the node's own credentials. A route would not do in place of this
+# filter, because a socket that is bound to a device ignores routes.
+_FILTER = f"""table inet guest {{ chain output {{ type filter hook output priority 0;
+    ip daddr {_RESOLVER} th dport 53 accept;
+    ip daddr 169.254.0.0/16 reject; ip6 daddr fd00:ec2::254 reject; }}; }}"""
+
+# Standard input is a socket to the parent: "the namespaces exist", then "the network is up".
+_FIRST_PROCESS = """nft "$0" && echo >&0 && read -r _ &&
+    exec setpriv --inh-caps=-all --ambient-caps=-all --no-new-privs "$@" </dev/null"""
+
+_NAMESPACES = "--user --map-current-user --keep-caps --net --ipc --pid --fork --kill-child --mount-proc"
+_NO_HOST_PORTS = "--no-map-gw --tcp-ports none --udp-ports none --tcp-ns none --udp-ns none"
+
+
+def spawn_isolated(
+    command: list[str], sandbox: Sandbox, environment: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """Like `spawn`, in new user, mount, PID, IPC and network namespaces."""
+    for program, package in _PROGRAMS.items():
+        if not shutil.which(program, path=SEARCH_PATH):
+            raise VacuumError(f"{program} is missing; install the {package} package")
+    isolated = ["unshare", *_NAMESPACES.split(), "sh", "-c", _FIRST_PROCESS, _FILTER, *command]
+    ours, theirs = socket.socketpair()
+    with ours:  # If this closes early, the child ends without running the command.
+        with theirs:
+            child = spawn(isolated, sandbox, environment, theirs)
+        if not ours.recv(1):
+            raise VacuumError(f"cannot make private namespaces: {sandbox.console.read_text().strip()}")
+        _connect(child.pid)
+        ours.sendall(b"\n")
+    return child
+
+
+def resolver_config() -> str:
+    """The guest's resolv.conf. pasta forwards its queries, since the node's resolver may be on loopback."""
+    lines: list[str] = []
+    with contextlib.suppress(OSError):
+        lines = Path("/etc/resolv.conf").read_text().splitlines()
+    kept = [line for line in lines if line.startswith(("search", "domain", "options"))]
+    return "\n".join([f"nameserver {_RESOLVER}", *kept, ""])
+
+
+def _connect(pid: int) -> None:
+    """pasta returns once the network is up, and its daemon ends when the namespace does."""
+    pasta = subprocess.run(
+        ["pasta", "--quiet", "--config-net", *_NO_HOST_PORTS.split(), "--dns-forward", _RESOLVER, str(pid)],
+        env={"PATH": SEARCH_PATH},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+        check=False,
+    )
+    if pasta.returncode:
+        raise VacuumError(f"pasta cannot connect the guest: {pasta.stderr.strip()}")

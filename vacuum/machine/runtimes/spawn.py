@@ -1,0 +1,27 @@
+"""Start a guest's first process."""
+
+import socket
+import subprocess
+from collections.abc import Mapping
+
+from vacuum.machine.sandbox import Sandbox
+
+SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+"""Jobs start with no useful PATH."""
+
+
+def spawn(
+    command: list[str], sandbox: Sandbox, environment: Mapping[str, str], stdin: socket.socket | None = None
+) -> subprocess.Popen[bytes]:
+    """A new process group, whose leader dies with this process. It gets none of the job's environment."""
+    scratch = str(sandbox.scratch)
+    with sandbox.console.open("ab") as console:
+        return subprocess.Popen(
+            ["setpriv", "--pdeathsig=KILL", *command],
+            env={"PATH": SEARCH_PATH, "HOME": scratch, "TMPDIR": scratch, **environment},
+            cwd=scratch,
+            stdin=stdin.fileno() if stdin else subprocess.DEVNULL,
+            stdout=console,
+            stderr=console,
+            start_new_session=True,
+        )

@@ -1,0 +1,1 @@
+"""The pressure script, which keeps gated jobs waiting for each machine type."""

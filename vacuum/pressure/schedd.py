@@ -1,0 +1,72 @@
+"""The one module that talks to the schedd."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+import htcondor2
+
+from vacuum import site
+from vacuum.classads import string_expression
+from vacuum.errors import VacuumError
+from vacuum.pressure.machines import ATTRIBUTES, QueuedMachine, machines_from
+
+OURS = f'Owner == "{site.ACCOUNT}" && VacuumMachineType isnt undefined'
+
+
+class Queue:
+    """The local schedd's queue. A failed call raises VacuumError, and never reads as an empty queue."""
+
+    def __init__(self) -> None:
+        with _talking("find"):
+            self._schedd = htcondor2.Schedd()
+
+    @property
+    def uid_domain(self) -> str:
+        return str(htcondor2.param["UID_DOMAIN"])
+
+    def machines(self) -> list[QueuedMachine]:
+        with _talking("query"):
+            return machines_from(self._schedd.query(OURS, ATTRIBUTES, callback=dict))
+
+    def submit(self, description: dict[str, str], count: int) -> None:
+        with _talking("submit to"):
+            self._schedd.submit(htcondor2.Submit(description), count=count)
+
+    def withdraw(self, ids: Collection[str]) -> None:
+        """Remove waiting machines, but spare any that has started since the last query."""
+        if not ids:
+            return
+        copies = f'{OURS} && stringListMember(RoutedFromJobId, "{",".join(ids)}")'
+        with _talking("remove jobs from"):
+            self._remove(f"{copies} && JobStatus == 1 && (NumShadowStarts ?: 0) == 0", "no longer wanted")
+            started = self._schedd.query(f"{copies} && JobStatus != 3", ["RoutedFromJobId"])
+            self._remove(sorted(set(ids) - {ad["RoutedFromJobId"] for ad in started}), "no longer wanted")
+
+    def retire(self, machines: Collection[QueuedMachine]) -> None:
+        """Remove stranded machines, with their outcomes in the source jobs, which people see."""
+        with _talking("remove jobs from"):
+            for machine in machines:
+                if machine.outcome:
+                    self._edit([machine.id], "ChirpShutdownCode", str(machine.outcome.code))
+                    self._edit([machine.id], "ChirpShutdownMessage", string_expression(machine.outcome.text))
+            self._remove([machine.id for machine in machines], "a machine runs once")
+
+    def acknowledge(self, ids: Collection[str]) -> None:
+        with _talking("edit jobs in"):
+            self._edit(list(ids), "VacuumCounted", "true")
+
+    def _edit(self, ids: list[str], attribute: str, expression: str) -> None:
+        if ids:
+            self._schedd.edit(ids, attribute, expression)
+
+    def _remove(self, jobs: str | list[str], reason: str) -> None:
+        if jobs:
+            self._schedd.act(htcondor2.JobAction.Remove, jobs, f"vacuum: {reason}")
+
+
+@contextlib.contextmanager
+def _talking(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except htcondor2.HTCondorException as error:
+        raise VacuumError(f"cannot {verb} the schedd: {' '.join(str(error).split())}") from error

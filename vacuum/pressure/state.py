@@ -1,0 +1,49 @@
+"""What the pressure script has learned. Anyone may read it, and losing it only means probing again."""
+
+import logging
+from pathlib import Path
+
+import msgspec
+
+from jobrouter.routes import Route
+from vacuum.files import write_atomically
+from vacuum.policy.backoff import Memory
+
+STATE_FILE = "state.json"
+ROUTES_FILE = "routes.json"
+
+log = logging.getLogger(__name__)
+
+
+class TypeState(msgspec.Struct):
+    memory: Memory = msgspec.field(default_factory=Memory)
+    route: Route | None = None
+    counted: set[str] = set()
+    """Ended machines that are in `memory` and still in the queue."""
+    messages: list[tuple[int, str]] = []
+    """The latest shutdown messages, with their times."""
+    fault: str | None = None
+    next_probe: float | None = None
+
+
+class State(msgspec.Struct):
+    types: dict[str, TypeState] = {}
+    cycled_at: float = 0
+
+
+def load_state(directory: Path) -> State:
+    try:
+        return msgspec.json.decode((directory / STATE_FILE).read_bytes(), type=State)
+    except FileNotFoundError:
+        return State()
+    except msgspec.DecodeError as error:
+        log.warning("%s is damaged, so every type starts with a probe: %s", directory / STATE_FILE, error)
+        return State()
+
+
+def save_state(directory: Path, state: State) -> None:
+    write_atomically(directory / STATE_FILE, msgspec.json.encode(state), mode=0o644)
+    routes = [type_state.route for _, type_state in sorted(state.types.items()) if type_state.route]
+    request, content = directory / ROUTES_FILE, msgspec.json.encode(routes)
+    if not request.exists() or request.read_bytes() != content:
+        write_atomically(request, content, mode=0o644)

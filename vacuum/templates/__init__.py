@@ -1,0 +1,1 @@
+"""Experiments' `user_data` templates: fetching them, and filling them in."""

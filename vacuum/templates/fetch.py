@@ -1,0 +1,88 @@
+"""Fetch a small document from an experiment, and fall back on the last good copy."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from vacuum import web
+from vacuum.errors import VacuumError
+from vacuum.files import write_atomically
+from vacuum.urls import without_secrets
+
+MAX_BYTES = 4 * 2**20
+TIME_LIMIT_SECONDS = 30
+
+_HTML = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body|title|h1)\b", re.IGNORECASE
+)
+_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+
+
+class Fetched(msgspec.Struct, frozen=True):
+    content: bytes
+    outage: str | None = None
+    """Why this is the last good copy, and not a fresh one."""
+
+
+class _Copy(msgspec.Struct, frozen=True):
+    content: bytes
+    conditions: dict[str, str]
+
+
+def user_cache() -> Path:
+    """The cache of commands that people run by hand."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "htcondor-vacuum")
+
+
+def refuse_error_page(content: bytes) -> None:
+    if not content.strip():
+        raise ValueError("it is empty")
+    if _HTML.match(content):
+        raise ValueError("it is a web page, not a template")
+
+
+def fetch(
+    url: str,
+    cache: Path,
+    *,
+    check: Callable[[bytes], object] = refuse_error_page,
+    seconds: float = TIME_LIMIT_SECONDS,
+) -> Fetched:
+    """`check` raises ValueError for content that must not replace the last good copy."""
+    path = cache / hashlib.sha256(url.encode()).hexdigest()
+    try:
+        last_good = msgspec.msgpack.decode(path.read_bytes(), type=_Copy)
+    except OSError, msgspec.DecodeError:
+        last_good = None
+    try:
+        copy = _download(url, last_good, check, seconds)
+    except VacuumError as error:
+        if last_good is None:
+            raise
+        return Fetched(last_good.content, str(error))
+    if copy != last_good:
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, msgspec.msgpack.encode(copy))
+    return Fetched(copy.content)
+
+
+def _download(url: str, last_good: _Copy | None, check: Callable[[bytes], object], seconds: float) -> _Copy:
+    with web.get(url, last_good.conditions if last_good else {}, seconds) as response:
+        if response.status_code == 304 and last_good:
+            return last_good
+        if response.status_code != 200:
+            raise VacuumError(f"cannot fetch {without_secrets(url)}: HTTP status {response.status_code}")
+        content = web.read_body(response, MAX_BYTES, seconds)
+    try:
+        check(content)
+    except ValueError as error:
+        raise VacuumError(f"cannot use {without_secrets(url)}: {error}") from error
+    headers = response.headers
+    # Dates are in whole seconds, so a file saved in the second of the reply may change again unnoticed.
+    if headers.get("Last-Modified") == headers.get("Date"):
+        headers.pop("Last-Modified", None)
+    return _Copy(content, {ask: headers[told] for told, ask in _VALIDATORS.items() if told in headers})

@@ -1,0 +1,35 @@
+"""Collect, on the submit host, all that a machine of one type needs."""
+
+import socket
+from pathlib import Path
+
+from vacuum import __version__
+from vacuum.config.schema import MachineType, Settings
+from vacuum.files import read_bounded
+from vacuum.machine.spec import Spec
+from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
+from vacuum.urls import is_web_url
+
+
+def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[Spec, str | None]:
+    """The spec, and the cause if its template is the last good copy."""
+    source, image = machinetype.user_data or "", machinetype.root_image or ""
+    texts = {
+        "url": source if is_web_url(source) else "",
+        "root_image_url": image if is_web_url(image) else "",
+        "site": settings.gocdb_sitename or "",
+        "space": settings.vac_space,
+        "machinetype": machinetype.name,
+        # Templates from 2015 mount NFS if the first word is "Vac".
+        "manager_version": f"HTCondor-Vacuum {__version__}",
+        "manager_hostname": socket.gethostname(),
+    } | {f"option_{name}": text for name, text in machinetype.user_data_options.items()}
+    values = {name: text.encode() for name, text in texts.items()}
+    for name, path in machinetype.user_data_files.items():
+        values[f"option_{name}"] = values[f"file_{name}"] = read_bounded(Path(path), MAX_BYTES)
+
+    if is_web_url(source):
+        template = fetch(source, cache)
+    else:
+        template = Fetched(read_bounded(Path(source), MAX_BYTES) if source else b"")
+    return Spec(machinetype, settings, template.content, values), template.outage

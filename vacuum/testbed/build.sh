@@ -1,0 +1,39 @@
+# One build step, named by $1. Runs in the root filesystem with the host's network.
+export PATH=/opt/vacuum/bin:/usr/sbin:/usr/bin HOME=/root TMPDIR=/tmp LC_ALL=C.UTF-8
+export SSL_CERT_FILE=/etc/host-ca.pem PIP_CERT=/etc/host-ca.pem DEBIAN_FRONTEND=noninteractive
+unset SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_FIND_LINKS PYTHONPATH VIRTUAL_ENV
+step=$1
+shift
+case $step in
+debian)
+    dpkg --configure -a
+    apt-get update
+    apt-get install --yes --no-install-recommends "$@"
+    apt-get clean
+    ;;
+python)
+    if [ ! -x /opt/vacuum/bin/uv ]; then
+        python3.14 -m venv /opt/vacuum
+        pip install --no-cache-dir uv
+    fi
+    printf '%s' "$1" >/tmp/constraints.txt
+    shift
+    uv pip install --python /opt/vacuum --no-cache --compile-bytecode -c /tmp/constraints.txt py-rattler "$@"
+    ;;
+apptainer)
+    # Debian has no Apptainer in this release.
+    python - <<'END'
+import asyncio, os, rattler
+
+async def install():
+    records = await rattler.solve(["conda-forge"], ["apptainer"], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, "/opt/apptainer", show_progress=False)
+
+asyncio.run(install())
+os._exit(0)  # Its threads can crash the interpreter's shutdown.
+END
+    rm -f /usr/local/bin/apptainer
+    printf '#!/bin/sh\nPATH=$PATH:/opt/apptainer/bin exec /opt/apptainer/bin/apptainer "$@"\n' >/usr/local/bin/apptainer
+    chmod +x /usr/local/bin/apptainer
+    ;;
+esac

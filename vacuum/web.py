@@ -1,0 +1,106 @@
+"""HTTP requests to experiments' servers, which are not trusted."""
+
+import contextlib
+import functools
+import ipaddress
+import socket
+import ssl
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, override
+from urllib.parse import urlsplit
+
+import requests
+import requests.adapters
+import urllib3
+
+from vacuum import __version__
+from vacuum.errors import VacuumError
+from vacuum.urls import without_secrets
+
+_GRID_AUTHORITIES = Path("/etc/grid-security/certificates")
+
+
+@contextlib.contextmanager
+def get(url: str, headers: Mapping[str, str], timeout: float) -> Iterator[requests.Response]:
+    """A streamed GET. Any failure, also while the body is read, becomes a VacuumError with a short cause."""
+    try:
+        with _Session() as session:
+            session.mount("https://", _GridAdapter())
+            session.headers["User-Agent"] = f"htcondor-vacuum/{__version__}"
+            with session.get(url, headers=headers, timeout=timeout, stream=True) as response:
+                yield response
+    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        raise VacuumError(f"cannot fetch {without_secrets(url)}: {_root_cause(error)}") from error
+
+
+def read_body(response: requests.Response, limit: int, seconds: float) -> bytes:
+    """The whole body, however slowly the server drips it, or an error."""
+    url, body, late = without_secrets(response.url), bytearray(), threading.Event()
+
+    def interrupt() -> None:
+        late.set()
+        with contextlib.suppress(OSError, ValueError, RuntimeError):  # It has just been closed.
+            response.raw.shutdown()
+
+    timer = threading.Timer(seconds, interrupt)
+    timer.start()
+    try:
+        for chunk in response.iter_content(2**16):
+            body += chunk
+            if len(body) > limit:
+                raise VacuumError(f"{url} is larger than the limit of {limit:,} bytes")
+    finally:
+        timer.cancel()
+        if late.is_set():
+            raise VacuumError(f"cannot fetch {url}: not complete after {seconds:g} seconds")
+    return bytes(body)
+
+
+def is_local(url: str) -> bool:
+    """Whether the URL leads to this host's loopback or link, where cloud metadata lives."""
+    try:
+        found = socket.getaddrinfo(urlsplit(url).hostname, None, type=socket.SOCK_STREAM)
+    except OSError, ValueError:
+        return False  # The request will fail too, or a proxy will resolve the name.
+    addresses = [ipaddress.ip_address(address[0]) for *_, address in found]
+    return any(
+        address.is_loopback or address.is_link_local or address.is_unspecified for address in addresses
+    )
+
+
+class _Session(requests.Session):
+    @override
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        """Runs before each redirect is followed."""
+        source, target = response.url, prepared_request.url or ""
+        if source.startswith("https:") and not target.startswith("https:"):
+            raise requests.RequestException("it redirects from HTTPS to plain HTTP")
+        if is_local(target) and not is_local(source):
+            raise requests.RequestException("it redirects to an address on this host")
+        super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
+
+
+class _GridAdapter(requests.adapters.HTTPAdapter):
+    """Trusts the grid's certificate authorities as well as the system's."""
+
+    @override
+    def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **kwargs)
+        pool["ssl_context"] = _tls_context()
+        return host, pool
+
+
+@functools.cache
+def _tls_context() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.load_verify_locations(capath=_GRID_AUTHORITIES)
+    return context
+
+
+def _root_cause(error: BaseException) -> str:
+    """The innermost message. The outer ones are long, and quote the URL with its query."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error)
