@@ -19,6 +19,10 @@ def test_a_command_runs_in_the_checkout_beside_a_pool_and_leaves_no_trace():
     assert not Path("/etc/trace").exists()
 
 
+def test_the_master_does_not_tune_the_hosts_kernel():
+    assert run(TESTBED, "sh", "-c", "ls /var/log/condor | grep -ci tuning", check=False).stdout == "0\n"
+
+
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_testbed_leaves_no_process_or_mount(interruption):
     mounts, daemons = Path("/proc/self/mounts").read_text(), processes("^condor_")

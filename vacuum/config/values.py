@@ -104,9 +104,8 @@ def _convert(entry: Entry, hint: Any) -> Any:
         case msgspec.inspect.LiteralType():
             value = entry.value.lower()
         case msgspec.inspect.VarTupleType():
-            value = re.findall(
-                r"/\S*(?<!,)|[^\s,]+", entry.value
-            )  # Commas separate too, except within a path.
+            # Commas separate too, except within a path.
+            value = re.findall(r"/\S*(?<!,)|[^\s,]+", entry.value)
         case msgspec.inspect.IntType() | msgspec.inspect.FloatType():
             # Takes what Vac took, such as `.5` and `010`. The conversion below still refuses fractions.
             value = float(entry.value) if re.fullmatch(r"\+?[0-9]*\.?[0-9]+\.?", entry.value) else value

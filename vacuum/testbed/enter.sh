@@ -11,7 +11,7 @@ mount -t overlay -o "lowerdir=../rootfs,upperdir=upper,workdir=work" root root
 cd root
 
 mount -t proc proc proc
-mount -t sysfs sysfs sys
+mount -t sysfs -o ro sysfs sys
 mount -t tmpfs -o mode=755 run run
 mount -t tmpfs tmp tmp
 mount -t tmpfs -o mode=755 dev dev
