@@ -34,7 +34,7 @@ class SitePool(Pool):
         if script is not None:
             keys["user_data"] = self.directory / f"{name}.sh"
             keys["user_data"].write_text(
-                f'#!/bin/sh\nsay() {{ echo "$*" >"$JOBOUTPUTS/shutdown_message"; }}\n{script}\n'
+                f'#!/bin/sh\nsay() {{ printf %s "$*" >"$JOBOUTPUTS/shutdown_message"; }}\n{script}\n'
             )
         return section(f"machinetype {name}", **{"machine_model": "process", "backoff_seconds": 3600} | keys)
 
