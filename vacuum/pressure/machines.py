@@ -11,7 +11,7 @@ from vacuum.outcome import Outcome, outcome_of
 type Ad = Mapping[str, Any]
 
 ATTRIBUTES = """ClusterId ProcId JobStatus QDate EnteredCurrentStatus JobStartDate CompletionDate
-    NumShadowStarts RoutedFromJobId RemoteHost LastRemoteHost HoldReason VacateReason ExitCode
+    NumShadowStarts RoutedFromJobId Managed RemoteHost LastRemoteHost HoldReason VacateReason ExitCode
     ChirpShutdownCode ChirpShutdownMessage VacuumMachineType VacuumDigest VacuumCounted""".split()
 
 
@@ -29,7 +29,7 @@ class Phase(StrEnum):
     RUNNING = auto()
     ENDED = auto()
     STRANDED = auto()
-    """Ended, but held or evicted, so that its jobs would stay in the queue."""
+    """Ended, but held, evicted or given up by the router, so that its jobs would stay in the queue."""
 
 
 class QueuedMachine(Struct, frozen=True):
@@ -81,6 +81,8 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
             Phase.STRANDED,
             _reported(job) or outcome_of(700, f"Lost: {job.get('VacateReason', 'no cause given')}"),
         )
+    elif not copy and source.get("Managed") == "Schedd":
+        phase, outcome = Phase.STRANDED, Outcome(100, "Given up by the router")
     else:
         phase = Phase.ROUTED if copy else Phase.GATED
     since = job.get("CompletionDate") or job.get("EnteredCurrentStatus") or job["QDate"]
@@ -90,7 +92,7 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
         phase=phase,
         digest=source.get("VacuumDigest", ""),
         since=since,
-        started=job.get("JobStartDate") or (None if phase in (Phase.GATED, Phase.ROUTED) else since),
+        started=job.get("JobStartDate") or (since if has_run or phase is Phase.RUNNING else None),
         outcome=outcome,
         node=(job.get("RemoteHost") or job.get("LastRemoteHost") or "").rpartition("@")[2],
         unacknowledged=source["JobStatus"] == Status.COMPLETED and not source.get("VacuumCounted"),

@@ -46,6 +46,8 @@ class Queue:
         """Remove stranded machines, with their outcomes in the source jobs, which people see."""
         with _talking("remove jobs from"):
             for machine in machines:
+                if machine.started:  # The router may not have copied it yet.
+                    self._edit([machine.id], "JobStartDate", str(machine.started))
                 if machine.outcome:
                     self._edit([machine.id], "ChirpShutdownCode", str(machine.outcome.code))
                     self._edit([machine.id], "ChirpShutdownMessage", string_expression(machine.outcome.text))
