@@ -5,7 +5,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from tests.support.pool import SitePool
+from tests.support.pool import SitePool, snapshot
 from vacuum.demo.image import build_image
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -19,6 +19,15 @@ def pytest_configure(config):
         )
     if config.option.basetemp:  # Named by the controller, whose /tmp is not this worker's.
         Path(config.option.basetemp).parent.mkdir(parents=True, exist_ok=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """The pool is gone by the time that anyone reads of a failure."""
+    report = yield
+    if report.failed and "start_pool" in item.fixturenames:
+        report.sections.append(("the pool", snapshot()))
+    return report
 
 
 @pytest.fixture(scope="module")

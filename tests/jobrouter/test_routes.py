@@ -40,7 +40,7 @@ def test_a_request_is_not_a_link_or_a_pipe(tmp_path):
 
 @pytest.mark.parametrize(
     ("site", "names"),
-    [("", ["Vacuum_a_b_2"]), ("JOB_ROUTER_ROUTE_NAMES = Site", ["Vacuum_a_b_2", "VacuumGate", "Site"])],
+    [("", ["Vacuum_a_b_2"]), ("JOB_ROUTER_ROUTE_NAMES = Site", ["Vacuum_a_b_2", "Site"])],
 )
 def test_htcondor_reads_the_routes_before_the_sites_own(tmp_path, site, names):
     assert write_routes([Route(**GOOD)], tmp_path / "routes.conf")

@@ -37,7 +37,7 @@ def configure(request, public_path, image):
         ("exit 9", {"fizzle_seconds": 0}, "700 Ended after", 7),
         ('echo 200 Done >"$message"; sleep 60', {"max_wallclock_seconds": 2}, "200 Done", 0),
         (
-            'for _ in 1 2 3 4 5 6 7 8; do touch "$JOBOUTPUTS/beat"; sleep 0.5; done; echo 200 Alive >"$message"',
+            'for _ in $(seq 8); do touch "$JOBOUTPUTS/beat"; sleep 0.5; done; echo 200 Alive >"$message"',
             {"heartbeat_file": "beat", "heartbeat_seconds": 3, "fizzle_seconds": 2},
             "200 Alive",
             0,

@@ -49,7 +49,8 @@ def test_200_gated_jobs_do_not_starve_routed_ones(pool):
 
 def test_another_user_cannot_pass_the_gate(pool):
     pool.submit(
-        'executable = /bin/true\nrequirements = false\n+VacuumMachineType = "busy"\n+VacuumRequirements = true\nqueue'
+        'executable = /bin/true\nrequirements = false\n+VacuumMachineType = "busy"\n'
+        "+VacuumRequirements = true\nqueue"
     )
     before = len(pool.ended("busy"))
     run("python", "-Pc", SUBMIT_200.replace("200", "1"), pool.config, user="vacuum")

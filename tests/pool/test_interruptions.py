@@ -51,7 +51,7 @@ def test_an_evicted_machine_stops_cleanly_and_never_runs_again(pool):
     assert_retired_after_one_start(pool, "evicted")
     assert (pool.directory / "evicted.asked").exists()
     assert outcome(pool.first_ended("evicted")) == "100 Stopped at the host's request"
-    table = ("condor_history", "-pr", PRINT_FORMAT, "-constraint", 'VacuumMachineType == "evicted"')
+    table = ("condor_history", "-wide", "-pr", PRINT_FORMAT, "-constraint", 'VacuumMachineType == "evicted"')
     (row,) = wait_for(lambda: run(*table).stdout.strip().splitlines()[1:])
     assert row.endswith("X      100 Stopped at the host's request")
 
@@ -69,7 +69,7 @@ def test_removing_the_listed_id_stops_the_machine_cleanly(pool):
 
 
 def test_removing_only_the_copy_does_not_route_the_source_again(pool):
-    copy, copy_id = started(pool, "copy-removed")
+    _, copy_id = started(pool, "copy-removed")
     wait_for(lambda: pool.queue(f'RoutedToJobId == "{copy_id}" && JobStatus == 2'))
     run("condor_rm", copy_id)
     assert_retired_after_one_start(pool, "copy-removed")

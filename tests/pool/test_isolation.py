@@ -28,14 +28,17 @@ def test_a_guest_sees_only_the_outside_world(start_pool, image):
         port = service.getsockname()[1]
         socket.create_connection((LINK_LOCAL, port)).close()
         script = f"""
-            reaches() {{ nc -z -w 2 $1 {port} && echo yes || echo no; }}
+            reaches() {{ nc -w 2 $1 {port} -e true && echo yes || echo no; }}
             say 300 outside=$(reaches {EXPERIMENT_ADDRESS}) loopback=$(reaches 127.0.0.1) \\
                 node=$(reaches 192.0.2.1) gateway=$(reaches 192.0.2.254) link=$(reaches {LINK_LOCAL}) \\
                 processes=$(ps | grep -c -e 'sleep 62[2]' -e 'condo[r]_') \\
-                files=$(find / -path /proc -prune -o -path /sys -prune -o \\( -name neighbours-file -o -name .job.ad \\) -print | wc -l) \\
-                environment=$(env | grep -c CONDOR) capabilities=$(awk '/^CapEff/ {{ print $2 + 0 }}' /proc/self/status)
+                files=$(find / -path /proc -prune -o -path /sys -prune -o \\
+                    \\( -name neighbours-file -o -name .job.ad \\) -print | wc -l) \\
+                environment=$(env | grep -c CONDOR) \\
+                capabilities=$(awk '/^CapEff/ {{ print $2 + 0 }}' /proc/self/status)
         """
         pool.configure(neighbour, pool.machinetype("curious", script, **contained))
         assert outcome(pool.first_ended("curious")) == (
-            "300 outside=yes loopback=no node=no gateway=no link=no processes=0 files=0 environment=0 capabilities=0"
+            "300 outside=yes loopback=no node=no gateway=no link=no "
+            "processes=0 files=0 environment=0 capabilities=0"
         )

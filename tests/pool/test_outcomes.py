@@ -58,7 +58,8 @@ def pool(start_pool):
             machinetype("overdue", "trap '' TERM; sleep 300", max_wallclock_seconds=2, grace_seconds=2),
             machinetype(
                 "features",
-                'cd "$JOBFEATURES"; say 300 $(for key in allocated_cpu max_rss_bytes job_id; do cat $key; echo; done) $(id -un)',
+                'cd "$JOBFEATURES"; say 300 '
+                "$(for key in allocated_cpu max_rss_bytes job_id; do cat $key; echo; done) $(id -un)",
                 htcondor_cpus=2,
                 htcondor_memory=3200,
             ),

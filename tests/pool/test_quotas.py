@@ -16,6 +16,10 @@ def test_two_groups_get_their_quotas_beside_ordinary_jobs(start_pool):
         GROUP_QUOTA_group_CMS = 5
         GROUP_QUOTA_group_local = 3
         GROUP_ACCEPT_SURPLUS = false
+        # With one partitionable slot, its first claimant would take it all, whatever the quotas are.
+        SLOT_TYPE_1 = cpus=1
+        SLOT_TYPE_1_PARTITIONABLE = false
+        NUM_SLOTS_TYPE_1 = 16
     """)
     pool.submit("executable = /bin/sleep\narguments = 600\naccounting_group = group_local\nqueue 20")
     keys = {"fizzle_seconds": 2, "htcondor_max_idle_jobs": 10}

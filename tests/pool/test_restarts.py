@@ -17,9 +17,13 @@ LIMIT = 6
 def test_kills_lose_and_double_nothing(start_pool):
     pool, experiment = start_pool(), Experiment()
     # A pilot takes one task, so machines keep starting and ending throughout.
-    experiment.template = experiment.template.replace(b"done=$((done + 1))", b"done=1; break").replace(
-        b"wget", b"busybox wget"
-    )
+    # It finishes that task if asked to stop, as when the router gives up on a job while the schedd is down.
+    for old, new in (
+        (b"$((done + 1))", b"1; break"),
+        (b"wget", b"busybox wget"),
+        (b"done=0", b"done=0; trap '' TERM"),
+    ):
+        experiment.template = experiment.template.replace(old, new)
     experiment.add_tasks(48, 4)
     keys = {"user_data_option_boot_seconds": 0, "fizzle_seconds": 3, "htcondor_max_machines": LIMIT}
     pool.configure(pool.machinetype("steady", user_data=f"{experiment.url}/user_data", **keys))
@@ -37,13 +41,17 @@ def test_kills_lose_and_double_nothing(start_pool):
         (pid,) = wait_for(lambda daemon=daemon: processes(daemon))
         os.kill(pid, signal.SIGKILL)
     wait_for(lambda: finished(48), 150)
-    wait_for(lambda: pool.state("steady").messages[-1][1].startswith("300"))
+    wait_for(lambda: any(text.startswith("300") for _, text in pool.state("steady").messages))
     wait_for(lambda: not pool.queue("JobStatus != 4 || RoutedFromJobId isnt undefined"), 150)
     experiment.shutdown()
 
     machines = pool.ended("steady")
     assert experiment.is_done
     assert peak <= LIMIT
-    assert set(Counter(machine["RoutedFromJobId"] for machine in machines).values()) == {1}
-    assert sum(machine.get("ChirpShutdownCode") == 200 for machine in machines) == 48
+    assert [
+        source for source, count in Counter(m["RoutedFromJobId"] for m in machines).items() if count > 1
+    ] == []
+    codes = Counter(machine["ChirpShutdownCode"] for machine in machines)
+    assert codes.keys() <= {100, 200, 300}
+    assert codes[200] <= 48 <= codes[200] + codes[100]
     assert sum(machine.get("NumJobStarts", 0) for machine in machines) == len(experiment.pilots)

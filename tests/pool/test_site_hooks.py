@@ -9,7 +9,7 @@ from tests.support.pool import outcome
 
 pytestmark = pytest.mark.pool
 
-HOOK, CALLS = Path("/usr/local/bin/site-hook"), Path("/tmp/site-hook-calls")
+HOOK, CALLS = Path("/usr/local/bin/site-hook"), Path("/srv/site-hook-calls")
 
 
 @pytest.mark.parametrize("knob", ["STARTER_DEFAULT_JOB_HOOK_KEYWORD", "STARTER_JOB_HOOK_KEYWORD"])
@@ -20,6 +20,8 @@ def test_the_sites_hooks_and_ordinary_jobs_are_untouched(start_pool, image, knob
         script.chmod(0o755)
     CALLS.write_text("")
     CALLS.chmod(0o666)
+    Path("/srv/post").mkdir(exist_ok=True)
+    Path("/srv/post").chmod(0o777)
     pool = start_pool(f"""
         {knob} = SITE
         SITE_HOOK_PREPARE_JOB = {HOOK}-prepare
@@ -40,7 +42,7 @@ def test_the_sites_hooks_and_ordinary_jobs_are_untouched(start_pool, image, knob
             output = id.out
             should_transfer_files = yes
             +PostCmd = "/usr/bin/touch"
-            +PostArguments = "/tmp/post-command-ran"
+            +PostArguments = "/srv/post/ran"
             queue
         """)
         machine = pool.first_ended("guest")
@@ -49,7 +51,7 @@ def test_the_sites_hooks_and_ordinary_jobs_are_untouched(start_pool, image, knob
 
         wait_for(lambda: pool.history('Owner == "user"'))
         assert (pool.directory / "id.out").read_text() == "nobody\n"
-        assert not Path("/tmp/post-command-ran").exists()
+        assert not Path("/srv/post/ran").exists()
         calls = CALLS.read_text().splitlines()
         assert calls.count('prepare site-argument vacuum "vacuum"') == 1
         assert calls.count('prepare site-argument nobody "user"') == 1

@@ -22,6 +22,7 @@ def test_the_throttle_cuts_a_failing_type_while_a_healthy_one_carries_on(start_p
         JOB_ROUTER_ROUTE_NAMES = Site
         JOB_ROUTER_ROUTE_Site @=end
           UNIVERSE vanilla
+          REQUIREMENTS true
           SET Requirements true
           SET TakenBySite true
         @end

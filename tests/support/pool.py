@@ -25,7 +25,7 @@ def outcome(ad):
 class SitePool(Pool):
     def start(self):
         CONFIG.unlink(missing_ok=True)
-        self.directory = Path(tempfile.mkdtemp())
+        self.directory = Path(tempfile.mkdtemp(dir="/srv"))  # A job has a /tmp of its own.
         self.directory.chmod(0o777)
         super().start()
 
@@ -74,6 +74,14 @@ class SitePool(Pool):
         return run(
             "condor_submit", "-terse", user=user, input=f"initialdir = {self.directory}\n{description}"
         ).stdout
+
+
+def snapshot():
+    columns = "VacuumMachineType RoutedFromJobId JobStatus JobStartDate ShutdownCode ShutdownMessage"
+    script = f"""for list in 'condor_q -allusers' condor_history
+        do $list -limit 30 -af:jh {columns} HoldReason; done
+        tail -n 20 {site.LOG_DIR}/*.log"""
+    return run("sh", "-c", script, check=False).stdout
 
 
 def _ads(*command):

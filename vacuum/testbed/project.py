@@ -27,7 +27,8 @@ def python_pins() -> str:
 
 def test_packages() -> list[str]:
     """The Debian packages that only the tests and benchmarks need."""
-    lines = (CHECKOUT / "tests/packages.txt").read_text().splitlines() if CHECKOUT else []
+    lists = sorted(CHECKOUT.glob("tests/packages/*.txt")) if CHECKOUT else []
+    lines = [line for path in lists for line in path.read_text().splitlines()]
     return [name for line in lines for name in line.partition("#")[0].split()]
 
 
