@@ -9,4 +9,6 @@ STATE_DIR = Path("/var/lib/htcondor-vacuum")
 """Belongs to root, because HTCondor includes the routes file in it. Its subdirectories are the account's."""
 
 PRESSURE_DIR = STATE_DIR / "pressure"
+IMAGE_DIR = STATE_DIR / "images"
+QUARANTINE_DIR = STATE_DIR / "quarantine"
 LOG_DIR = Path("/var/log/htcondor-vacuum")

@@ -24,6 +24,8 @@ Device = Annotated[str, Meta(pattern=r"\A(vd|hd|sd)[a-z]\Z", title="a disk name 
 AbsolutePath = Annotated[str, Meta(pattern=r"\A/[^\x00-\x1f]*\Z", title="an absolute path")]
 Group = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z", title="a name of letters, digits, dots, _ and -")]
 Limit = Annotated[str, Meta(pattern=r"\A[\w.]+(:[0-9.]+)?\Z", title="names such as atlas or scratch:2")]
+Sha256 = Annotated[str, Meta(pattern=r"\A[0-9A-Fa-f]{64}\Z", title="a SHA-256 of 64 hexadecimal digits")]
+Days = Annotated[float, Meta(ge=-1e6, le=1e6, title="a number of days")]
 
 
 def _about(description: str) -> Meta:
@@ -46,6 +48,12 @@ class Settings(Struct, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=1, title="a time in Unix seconds")] | None,
         _about("Unix time by which every machine must have ended."),
     ] = None
+    image_cache_gb: Annotated[
+        Positive | None, _about("Size of each node's image cache. Default: a fifth of its file system.")
+    ] = None
+    quarantine_gb: Annotated[
+        Positive | None, _about("Size of each node's quarantine. Default: a fifth of its file system.")
+    ] = None
     htcondor_cycle_seconds: Annotated[Duration, _about("Time between the pressure script's cycles.")] = 10
     machinefeatures_options: Annotated[dict[str, str], _about("An extra machine feature, X.")] = {}
 
@@ -56,15 +64,21 @@ class MachineType(Struct, frozen=True, kw_only=True):
     name: str
     machine_model: Annotated[Model, _about("What runs the guest. `singularity` uses Apptainer.")] = "cernvm3"
     root_image: Annotated[Line | None, _about("The guest's image. Needed except by `process`.")] = None
+    root_image_sha256: Annotated[Sha256 | None, _about("No image with another digest is run.")] = None
     user_data: Annotated[Line | None, _about("The template: a file, or an HTTP or HTTPS URL.")] = None
     user_data_options: Annotated[dict[str, str], _about("Text for `##user_data_option_X##`.")] = {}
     user_data_files: Annotated[dict[str, Line], _about("A file whose contents fill the same marker.")] = {}
+    user_data_proxy: Annotated[bool, _about("Make a limited X.509 proxy for the template.")] = False
+    user_data_proxy_cert: Annotated[Line | None, _about("Its issuer. Default: `x509cert.pem`.")] = None
+    user_data_proxy_key: Annotated[Line | None, _about("The issuer's key. Default: `x509key.pem`.")] = None
+    legacy_proxy: Annotated[bool, _about("Make the proxy in Globus's form from before RFC 3820.")] = False
+    token_files: Annotated[dict[str, Line], _about("A file kept fresh as the job feature `token_X`.")] = {}
     machinetype_path: Annotated[AbsolutePath | None, _about("Relative names resolve in its `files`.")] = None
     container_command: Annotated[Line, _about("The program to run in a container.")] = "/user_data"
     cvmfs_repositories: Annotated[tuple[FileName, ...], _about("Repositories that must be there.")] = ()
     tmp_binds: Annotated[tuple[AbsolutePath, ...], _about("Empty writable container directories.")] = ()
 
-    target_share: Annotated[Weight, _about("0 switches the type off.")] = 1.0
+    target_share: Annotated[Weight, _about("Weight among the types with work. 0 switches it off.")] = 1.0
     backoff_seconds: Annotated[Seconds, _about("Least time between probes while there is no work.")] = 10
     fizzle_seconds: Annotated[Seconds, _about("A shorter run with no message counts as no work.")] = 600
     max_wallclock_seconds: Annotated[Duration, _about("A machine's lifetime.")] = 86400
@@ -76,6 +90,7 @@ class MachineType(Struct, frozen=True, kw_only=True):
         FileName | None, _about("An output that must exist after `fizzle_seconds`.")
     ] = None
     heartbeat_seconds: Annotated[Seconds, _about("Greatest age of that file. 0: any age.")] = 0
+    machines_dir_days: Annotated[Days, _about("Time in the quarantine. 0: until it is full.")] = 3.0
 
     min_processors: Annotated[Count, _about("Fewest processors of a machine.")] = 1
     max_processors: Annotated[Count, _about("Most processors of a machine. Default: the fewest.")] = 1
@@ -108,6 +123,7 @@ class MachineType(Struct, frozen=True, kw_only=True):
 FAMILIES = {
     "user_data_option_": "user_data_options",
     "user_data_file_": "user_data_files",
+    "token_file_": "token_files",
     "machinefeatures_option_": "machinefeatures_options",
 }
 """Keys that the admin names freely after a prefix, and the field that collects them."""
