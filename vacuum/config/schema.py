@@ -26,6 +26,13 @@ Group = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z", title="a name of letters, di
 Limit = Annotated[str, Meta(pattern=r"\A[\w.]+(:[0-9.]+)?\Z", title="names such as atlas or scratch:2")]
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9A-Fa-f]{64}\Z", title="a SHA-256 of 64 hexadecimal digits")]
 Days = Annotated[float, Meta(ge=-1e6, le=1e6, title="a number of days")]
+Logger = Annotated[
+    str,
+    Meta(
+        pattern=r"\A@@?([A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?\Z",
+        title="@HOST[:PORT] for UDP or @@HOST[:PORT] for TCP",
+    ),
+]
 
 
 def _about(description: str) -> Meta:
@@ -43,6 +50,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     hs06_per_processor: Annotated[Positive | None, _about("HS06 per processor, for the features.")] = None
     disk_gb_per_processor: Annotated[Positive | None, _about("Disk per processor, in GB.")] = None
     root_public_key: Annotated[Line | None, _about("File with an SSH key for root in VMs.")] = None
+    central_syslog: Annotated[tuple[Logger, ...], _about("Where VMs log, in rsyslog's notation.")] = ()
+    allow_emulation: Annotated[bool, _about("Run VMs on nodes without KVM too, many times slower.")] = False
     draining: Annotated[bool, _about("Start no machines. Running ones carry on.")] = False
     shutdown_time: Annotated[
         Annotated[int, Meta(ge=1, title="a time in Unix seconds")] | None,
@@ -101,6 +110,7 @@ class MachineType(Struct, frozen=True, kw_only=True):
     root_public_key: Annotated[Line | None, _about("Overrides the value in `[settings]`.")] = None
     root_device: Annotated[Device, _about("A VM's root disk.")] = "vda"
     scratch_device: Annotated[Device, _about("A VM's scratch disk.")] = "vdb"
+    boot_seconds: Annotated[Duration, _about("A VM that has not used its network by then has failed.")] = 900
     image_signing_dn: Annotated[Line | None, _about("Pattern for the signer of a CernVM image.")] = None
 
     htcondor_cpus: Annotated[Count | None, _about("Sets both `min_processors` and `max_processors`.")] = None
