@@ -11,4 +11,5 @@ STATE_DIR = Path("/var/lib/htcondor-vacuum")
 PRESSURE_DIR = STATE_DIR / "pressure"
 IMAGE_DIR = STATE_DIR / "images"
 QUARANTINE_DIR = STATE_DIR / "quarantine"
+APEL_DIR = STATE_DIR / "apel"
 LOG_DIR = Path("/var/log/htcondor-vacuum")

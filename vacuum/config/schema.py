@@ -9,6 +9,15 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 type Model = Literal["cernvm3", "cernvm4", "vm-raw", "docker", "singularity", "process"]
+type ApelRecords = Literal[
+    "jobs-v0.3",
+    "jobs-v0.4",
+    "summaries-v0.2",
+    "summaries-v0.4",
+    "normalised-v0.3",
+    "normalised-v0.4",
+    "cloud-v0.4",
+]
 
 _YEAR = 366 * 86400
 
@@ -23,6 +32,7 @@ HostName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9.-]*\Z", title="
 Device = Annotated[str, Meta(pattern=r"\A(vd|hd|sd)[a-z]\Z", title="a disk name such as vda")]
 AbsolutePath = Annotated[str, Meta(pattern=r"\A/[^\x00-\x1f]*\Z", title="an absolute path")]
 Group = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z", title="a name of letters, digits, dots, _ and -")]
+VoRule = Annotated[str, Meta(pattern=r"\A[^=]+=[!-~]+\Z", title="a rule such as atlas*=atlas")]
 Limit = Annotated[str, Meta(pattern=r"\A[\w.]+(:[0-9.]+)?\Z", title="names such as atlas or scratch:2")]
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9A-Fa-f]{64}\Z", title="a SHA-256 of 64 hexadecimal digits")]
 Days = Annotated[float, Meta(ge=-1e6, le=1e6, title="a number of days")]
@@ -64,6 +74,14 @@ class Settings(Struct, frozen=True, kw_only=True):
         Positive | None, _about("Size of each node's quarantine. Default: a fifth of its file system.")
     ] = None
     htcondor_cycle_seconds: Annotated[Duration, _about("Time between the pressure script's cycles.")] = 10
+    hepscore23_per_processor: Annotated[Positive | None, _about("For APEL, where a node has none.")] = None
+    apel_records: Annotated[ApelRecords, _about("The kind of record that APEL is sent.")] = "jobs-v0.3"
+    apel_spool: Annotated[AbsolutePath | None, _about("SSM's queue. Default: beside the ledger.")] = None
+    apel_send_command: Annotated[Line | None, _about("Run when messages wait, such as `ssmsend`.")] = None
+    apel_interval_seconds: Annotated[Duration, _about("Time between accounting runs.")] = 3600
+    apel_remote_machines: Annotated[bool, _about("Account machines sent to other batch systems.")] = True
+    apel_ordinary_jobs: Annotated[bool, _about("Account the pool's other jobs too.")] = False
+    apel_vos: Annotated[tuple[VoRule, ...], _about("Their VOs, by owner, group or token issuer.")] = ()
     machinefeatures_options: Annotated[dict[str, str], _about("An extra machine feature, X.")] = {}
 
 
