@@ -105,8 +105,9 @@ def test_the_queue_table_has_one_row_per_machine(story):
     ]
     assert any(re.fullmatch(r"\d+\.\d+ +atlas +\d+/\d+ +[\d:]+ +0\+00:00:0\d R *", row) for row in rows)
     assert any(re.search(r" C +300 Nothing to do$", row) for row in rows)
-    sources = {machine["RoutedFromJobId"] for machine in story.pool.ended("atlas")}
-    assert len({row.split()[0] for row in rows} & sources) == len(rows)
+    ids = {row.split()[0] for row in rows}
+    assert len(ids) == len(rows)
+    assert wait_for(lambda: ids <= {machine["RoutedFromJobId"] for machine in story.pool.ended("atlas")})
 
 
 def test_the_history_table_has_one_row_per_machine(story):

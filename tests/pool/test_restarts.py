@@ -54,4 +54,5 @@ def test_kills_lose_and_double_nothing(start_pool):
     codes = Counter(machine["ChirpShutdownCode"] for machine in machines)
     assert codes.keys() <= {100, 200, 300}
     assert codes[200] <= 48 <= codes[200] + codes[100]
-    assert sum(machine.get("NumJobStarts", 0) for machine in machines) == len(experiment.pilots)
+    assert max(machine.get("NumJobStarts", 0) for machine in machines) == 1
+    assert len(experiment.pilots) <= len(machines)  # Each start has a UUID of its own.

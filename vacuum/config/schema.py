@@ -113,6 +113,11 @@ class MachineType(Struct, frozen=True, kw_only=True):
         Duration, _about("Start nothing this close to `shutdown_time`. Default: the lifetime.")
     ] = 86400
     grace_seconds: Annotated[Seconds, _about("Time between asking a guest to stop and killing it.")] = 30
+    demand_url: Annotated[Line | None, _about("Where the experiment publishes its waiting tasks.")] = None
+    demand_schedd: Annotated[Line | None, _about("A schedd whose idle jobs are the waiting tasks.")] = None
+    demand_pool: Annotated[Line | None, _about("That schedd's collector. Default: this pool's.")] = None
+    demand_constraint: Annotated[Line | None, _about("A ClassAd expression for the jobs that count.")] = None
+    demand_token_file: Annotated[Line | None, _about("An IDTOKEN that may read that pool.")] = None
     heartbeat_file: Annotated[
         FileName | None, _about("An output that must exist after `fizzle_seconds`.")
     ] = None
@@ -141,7 +146,7 @@ class MachineType(Struct, frozen=True, kw_only=True):
         _about("Failures per second above which the route throttles. Default: 1 / `backoff_seconds`."),
     ] = 0.1
     htcondor_idle_jobs: Annotated[Count, _about("Jobs kept waiting while the type has work.")] = 10
-    htcondor_max_idle_jobs: Annotated[Count, _about("Most jobs waiting while the type grows.")] = 500
+    htcondor_max_idle_jobs: Annotated[Count, _about("Most jobs waiting while the type grows.")] = 1000
     htcondor_max_machines: Annotated[Count, _about("Most machines running and waiting.")] = 100_000
 
     def memory_mb(self, processors: int) -> int:
