@@ -20,6 +20,16 @@ python)
     shift
     uv pip install --python /opt/vacuum --no-cache --compile-bytecode -c /tmp/constraints.txt py-rattler "$@"
     ;;
+guests)
+    # A small archive, from which the tests build their guests with no network.
+    rm -rf /opt/guest-packages
+    mkdir -p /opt/guest-packages/partial
+    cd /opt/guest-packages
+    apt-get update
+    apt-get -o Dir::State::status=/dev/null -o Dir::Cache::archives="$PWD" -o Dir::Cache::pkgcache= \
+        install --download-only --yes --no-install-recommends "$@"
+    apt-ftparchive packages . >Packages
+    ;;
 apptainer)
     # Debian has no Apptainer in this release.
     python - <<'END'

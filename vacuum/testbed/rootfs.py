@@ -44,6 +44,8 @@ def ensure(*, test_tools: bool) -> None:
         "Python libraries": [*build, "python", project.python_pins(), *requirements],
         "Apptainer": [*build, "apptainer"],
     }
+    if test_tools and (guests := project.test_packages("tests/vm/guest-packages.txt")):
+        steps["the test guests' packages"] = [*build, "guests", *guests]
     (CACHE / "done").mkdir(parents=True, exist_ok=True)
     for title, command in steps.items():
         stamp = CACHE / "done" / hashlib.sha256(shlex.join(command).encode()).hexdigest()
