@@ -10,6 +10,7 @@ from pathlib import Path
 from vacuum.machine.report import report
 from vacuum.machine.sandbox import Sandbox
 from vacuum.outcome import Outcome
+from vacuum.quarantine.close import close
 
 
 def main() -> None:
@@ -18,3 +19,4 @@ def main() -> None:
     report(sandbox, sandbox.outcome() or sandbox.guest_message() or killed)
     for secret in (sandbox.spec, sandbox.user_data):
         secret.unlink(missing_ok=True)
+    close(sandbox.entry, killed)

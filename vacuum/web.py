@@ -7,7 +7,6 @@ import socket
 import ssl
 import threading
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, override
 from urllib.parse import urlsplit
 
@@ -17,9 +16,10 @@ import urllib3
 
 from vacuum import __version__
 from vacuum.errors import VacuumError
+from vacuum.grid import GRID_AUTHORITIES
 from vacuum.urls import without_secrets
 
-_GRID_AUTHORITIES = Path("/etc/grid-security/certificates")
+_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
 
 @contextlib.contextmanager
@@ -56,6 +56,15 @@ def read_body(response: requests.Response, limit: int, seconds: float) -> bytes:
         if late.is_set():
             raise VacuumError(f"cannot fetch {url}: not complete after {seconds:g} seconds")
     return bytes(body)
+
+
+def conditions(response: requests.Response) -> dict[str, str]:
+    """The headers with which to ask whether this reply is still current."""
+    found = {ask: response.headers[told] for told, ask in _VALIDATORS.items() if told in response.headers}
+    # Dates are in whole seconds, so a file saved in the second of the reply may change again unnoticed.
+    if found.get("If-Modified-Since") == response.headers.get("Date"):
+        found.pop("If-Modified-Since", None)
+    return found
 
 
 def is_local(url: str) -> bool:
@@ -95,12 +104,17 @@ class _GridAdapter(requests.adapters.HTTPAdapter):
 @functools.cache
 def _tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
-    context.load_verify_locations(capath=_GRID_AUTHORITIES)
+    context.load_verify_locations(capath=GRID_AUTHORITIES)
     return context
 
 
-def _root_cause(error: BaseException) -> str:
-    """The innermost message. The outer ones are long, and quote the URL with its query."""
+def innermost(error: BaseException) -> BaseException:
     while cause := error.__cause__ or error.__context__:
         error = cause
+    return error
+
+
+def _root_cause(error: BaseException) -> str:
+    """The outer messages are long, and quote the URL with its query."""
+    error = innermost(error)
     return getattr(error, "strerror", None) or str(error)

@@ -7,10 +7,13 @@ import click
 from vacuum.account import drop_root
 from vacuum.cli._local import local_machine
 from vacuum.cli._options import config_option
+from vacuum.errors import VacuumError
+from vacuum.machine.blame import blame
 from vacuum.machine.prepare import prepare
 from vacuum.machine.runtimes import runtime_class
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.supervisor import Supervisor
+from vacuum.quarantine.close import close
 
 
 @click.command()
@@ -28,12 +31,16 @@ def command(machinetype: str, config_path: Path | None, console: bool) -> None:
         drop_root()
     with tempfile.TemporaryDirectory(prefix="vacuum-") as directory:
         sandbox = Sandbox(Path(directory))
-        machine = prepare(sandbox, spec, slot)
-        if sys.stderr.isatty():
-            click.echo(
-                f"Running {machine.hostname}; its console is {sandbox.console}. Ctrl-C stops it.", err=True
-            )
-        outcome = Supervisor(machine, sandbox).run()
+        try:
+            machine = prepare(sandbox, spec, slot)
+            if sys.stderr.isatty():
+                where = f"its console is {sandbox.console}"
+                click.echo(f"Running {machine.hostname}; {where}. Ctrl-C stops it.", err=True)
+            outcome = Supervisor(machine, sandbox).run()
+        except (VacuumError, OSError) as error:
+            outcome = blame(error)
+        sandbox.entry.update(outcome=outcome)
+        close(sandbox.entry, outcome)
         if console:
             click.echo(sandbox.console.read_bytes(), err=True, nl=False)
     click.echo(outcome)

@@ -4,6 +4,8 @@ RENAMED = {
     "vm_model": "machine_model",
     "cernvm_signing_dn": "image_signing_dn",
     "rootpublickey": "root_public_key",
+    "machineoutputs_days": "machines_dir_days",
+    "joboutputs_days": "machines_dir_days",
     "mb_per_cpu": "mb_per_processor",
     "hs06_per_cpu": "hs06_per_processor",
     "disk_gb_per_cpu": "disk_gb_per_processor",
@@ -22,9 +24,8 @@ _REASONS = {
         factories total_processors cpu_total total_machines processors_per_superslot overload_per_processor
         overload_per_cpu udp_timeout_seconds machinegroup""",
     "each machine has its own network": "fix_networking forward_dev network_type nat_network bridge_device",
-    "a machine's files live in its job's sandbox": """
-        volume_group delete_old_files machines_dir_days machineoutputs_days log_machineoutputs
-        log_joboutputs joboutputs_days""",
+    "a machine's files live in its job's sandbox": "volume_group delete_old_files",
+    "outputs are always kept, for machines_dir_days": "log_machineoutputs log_joboutputs",
     "nothing is reported to third parties": """
         vacmon_hostport version_logger gocdb_cert_file gocdb_key_file description""",
     "machines run under the vacuum account": "singularity_user",

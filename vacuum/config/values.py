@@ -86,7 +86,7 @@ def _member(key: str, prefix: str) -> str:
 
 
 def _member_value(prefix: str, entry: Entry) -> Any:
-    return _convert(entry, Line) if prefix == "user_data_file_" else entry.value
+    return _convert(entry, Line) if prefix.endswith("_file_") else entry.value
 
 
 def _refuse_swallowed_key(entry: Entry, keys: Keys) -> None:

@@ -49,3 +49,9 @@ def write_features(sandbox: Sandbox, machine: Machine, start: int, deadline: int
         for key, value in features.items():
             if value is not None:
                 write_atomically(directory / key, str(value).encode(), mode=0o644)
+
+
+def write_tokens(sandbox: Sandbox, tokens: dict[str, bytes]) -> None:
+    """As job features they reach every kind of guest, can be renewed, and stay out of the quarantine."""
+    for name, token in tokens.items():
+        write_atomically(sandbox.jobfeatures / f"token_{name}", token, mode=0o644)

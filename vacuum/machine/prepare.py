@@ -1,7 +1,9 @@
 """Check the node and set a machine up. The prepare hook does this, or else the supervisor."""
 
+import hashlib
 import os
 import pwd
+import time
 import uuid
 
 import msgspec
@@ -9,17 +11,23 @@ import msgspec
 from vacuum import site
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
+from vacuum.machine.features import write_tokens
 from vacuum.machine.runtimes import runtime_for
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine, Slot, Spec, user_data
+from vacuum.quarantine.entry import Record
+from vacuum.urls import without_secrets
 
 
 def prepare(sandbox: Sandbox, spec: Spec, slot: Slot) -> Machine:
     machine = new_machine(spec, slot)
+    sandbox.create(machine.uuid)
+    sandbox.entry.occupy()
+    sandbox.entry.save(_record(sandbox, machine, spec.template))
     runtime = runtime_for(machine, sandbox)
-    sandbox.create()
-    runtime.prepare()
     write_atomically(sandbox.user_data, user_data(spec, machine, runtime.locations), mode=0o700)
+    write_tokens(sandbox, spec.tokens)
+    runtime.prepare()
     sandbox.save_machine(machine)
     return machine
 
@@ -42,6 +50,23 @@ def prepare_job(sandbox: Sandbox) -> Machine:
     if (account := pwd.getpwuid(os.getuid()).pw_name) != site.ACCOUNT:
         raise VacuumError(f"the job runs as {account}, not as {site.ACCOUNT}; see STARTER_ALLOW_RUNAS_OWNER")
     return prepare(sandbox, spec, _slot_from_ads(sandbox))
+
+
+def _record(sandbox: Sandbox, machine: Machine, template: bytes) -> Record:
+    """The hash is of the template as the experiment published it, before any key was filled in."""
+    machinetype, image = machine.machinetype, machine.machinetype.root_image or ""
+    return Record(
+        uuid=machine.uuid,
+        job_id=machine.slot.job_id,
+        machinetype=machinetype.name,
+        machine_model=machinetype.machine_model,
+        template_hash=f"sha256:{hashlib.sha256(template).hexdigest()}",
+        image=without_secrets(image) if image.startswith("http") else image,
+        job_directory=str(sandbox.job_directory),
+        created=time.time(),
+        keep_days=machinetype.machines_dir_days,
+        quarantine_gb=machine.settings.quarantine_gb,
+    )
 
 
 def _slot_from_ads(sandbox: Sandbox) -> Slot:

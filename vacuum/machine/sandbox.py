@@ -1,18 +1,33 @@
 """A machine's files."""
 
 import os
-import stat
+import pwd
 from pathlib import Path
 
 import msgspec
 
+from vacuum import site
 from vacuum.files import write_atomically
 from vacuum.machine.spec import SPEC_FILE, Machine
-from vacuum.outcome import Outcome, parse_message
+from vacuum.outcome import Outcome
+from vacuum.quarantine.entry import Entry
+
+
+class Image(msgspec.Struct, frozen=True):
+    path: str
+    """A file on the node, which must not be written. For Docker, the image's id."""
+    sha256: str
+    kind: str = "unknown"
+    """By its header: qcow2, iso, disk (with a partition table), ext, sif or squashfs."""
+    is_cached: bool = False
 
 
 class Sandbox:
-    """Everything lives in one private directory, inside the job's own."""
+    """`root` is a private directory inside the job's own, and goes with the job. Keys belong there.
+
+    `console`, `joboutputs` and `disks` are in `entry`. For the vacuum account that is in the node's
+    quarantine, and outlives the job. For anyone else it is in `root`.
+    """
 
     def __init__(self, job_directory: Path) -> None:
         self.job_directory = job_directory
@@ -21,16 +36,33 @@ class Sandbox:
         self.user_data = self.root / "user_data"
         self.machinefeatures = self.root / "machinefeatures"
         self.jobfeatures = self.root / "jobfeatures"
-        self.joboutputs = self.root / "joboutputs"
         self.scratch = self.root / "scratch"
-        self.console = self.root / "console.log"
+        self.entry = Entry((self.root / "kept").resolve())
         self._machine = self.root / "machine.json"
+        self._image = self.root / "image.json"
         self._outcome = job_directory / "outcome.json"
 
-    def create(self) -> None:
+    @property
+    def console(self) -> Path:
+        return self.entry.console
+
+    @property
+    def joboutputs(self) -> Path:
+        return self.entry.joboutputs
+
+    @property
+    def disks(self) -> Path:
+        return self.entry.disks
+
+    def create(self, quarantine_name: str | None = None) -> None:
         self.root.mkdir(mode=0o700, exist_ok=True)
-        for directory in (self.machinefeatures, self.jobfeatures, self.joboutputs, self.scratch):
+        if quarantine_name and is_account() and site.QUARANTINE_DIR.is_dir():
+            self.entry = Entry(site.QUARANTINE_DIR.resolve() / quarantine_name)
+            (self.root / "kept").symlink_to(self.entry.path)
+        self.entry.path.mkdir(mode=0o700, exist_ok=True)
+        for directory in (self.machinefeatures, self.jobfeatures, self.joboutputs, self.scratch, self.disks):
             directory.mkdir(exist_ok=True)
+        self.console.touch()
 
     def save_machine(self, machine: Machine) -> None:
         write_atomically(self._machine, msgspec.json.encode(machine))
@@ -38,27 +70,22 @@ class Sandbox:
     def machine(self) -> Machine | None:
         return _load(self._machine, Machine)
 
+    def save_image(self, image: Image) -> None:
+        write_atomically(self._image, msgspec.json.encode(image))
+        self.entry.update(image_digest=f"sha256:{image.sha256}")
+
+    def image(self) -> Image | None:
+        return _load(self._image, Image)
+
     def save_outcome(self, outcome: Outcome) -> None:
+        self.entry.update(outcome=outcome)
         write_atomically(self._outcome, msgspec.json.encode(outcome))
 
     def outcome(self) -> Outcome | None:
         return _load(self._outcome, Outcome)
 
     def guest_message(self) -> Outcome | None:
-        """The guest owns this file: it may be huge, a pipe, or a link to a file of the host's."""
-        try:
-            descriptor = os.open(
-                self.joboutputs / "shutdown_message", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            )
-        except FileNotFoundError:
-            return None
-        except OSError:
-            return _NOT_A_FILE
-        try:
-            is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
-            return parse_message(os.read(descriptor, 4096)) if is_file else _NOT_A_FILE
-        finally:
-            os.close(descriptor)
+        return self.entry.guest_message()
 
     def output_time(self, name: str) -> float | None:
         try:
@@ -67,7 +94,12 @@ class Sandbox:
             return None
 
 
-_NOT_A_FILE = Outcome(600, "Malformed shutdown message: not a readable file")
+def is_account() -> bool:
+    """Whether this process runs as the vacuum account."""
+    try:
+        return pwd.getpwnam(site.ACCOUNT).pw_uid == os.getuid()
+    except KeyError:
+        return False
 
 
 def _load[T](path: Path, record: type[T]) -> T | None:

@@ -15,6 +15,7 @@ class Spec(Struct, frozen=True):
     settings: Settings
     template: bytes
     values: dict[str, bytes]
+    tokens: dict[str, bytes] = {}
 
 
 class Slot(Struct, frozen=True):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from vacuum import web
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
 from vacuum.urls import without_secrets
@@ -19,7 +18,6 @@ TIME_LIMIT_SECONDS = 30
 _HTML = re.compile(
     rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html|head|body|title|h1)\b", re.IGNORECASE
 )
-_VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
 
 class Fetched(msgspec.Struct, frozen=True):
@@ -71,6 +69,8 @@ def fetch(
 
 
 def _download(url: str, last_good: _Copy | None, check: Callable[[bytes], object], seconds: float) -> _Copy:
+    from vacuum import web  # Slow to import, and a node with a cached image may never need it.
+
     with web.get(url, last_good.conditions if last_good else {}, seconds) as response:
         if response.status_code == 304 and last_good:
             return last_good
@@ -81,8 +81,4 @@ def _download(url: str, last_good: _Copy | None, check: Callable[[bytes], object
         check(content)
     except ValueError as error:
         raise VacuumError(f"cannot use {without_secrets(url)}: {error}") from error
-    headers = response.headers
-    # Dates are in whole seconds, so a file saved in the second of the reply may change again unnoticed.
-    if headers.get("Last-Modified") == headers.get("Date"):
-        headers.pop("Last-Modified", None)
-    return _Copy(content, {ask: headers[told] for told, ask in _VALIDATORS.items() if told in headers})
+    return _Copy(content, web.conditions(response))

@@ -7,6 +7,8 @@ from vacuum.config.schema import Model
 from vacuum.errors import VacuumError
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine
+from vacuum.machine.usage import Usage
+from vacuum.quarantine.entry import Entry
 
 RUNTIMES = {
     "process": "process:ProcessRuntime",
@@ -30,7 +32,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def prepare(self) -> None:
-        """Check and set up what this guest needs. It may run in another process than the rest."""
+        """Check and set up what this guest needs. It may run in another process than the rest.
+
+        `sandbox.user_data` is written by then. Here and in `start`, ExperimentError blames the experiment.
+        """
 
     @abstractmethod
     def start(self) -> int:
@@ -44,12 +49,26 @@ class Runtime(ABC):
     def destroy(self) -> int:
         """End whatever is left of the guest, even of one that failed to start. Return its exit status."""
 
+    @abstractmethod
+    def usage(self) -> Usage:
+        """The guest's CPU time so far and its memory, or zeros for what cannot be read any more.
+
+        The supervisor asks now and then, just before `destroy` and after it, and keeps the largest figures.
+        """
+
+    @classmethod  # noqa: B027
+    def reap(cls, entry: Entry) -> None:
+        """Clean up after a guest whose supervisor is gone, and perhaps its sandbox too.
+
+        Processes that had a file of the entry open for writing are already dead.
+        """
+
 
 def guest_locations(model: Model, sandbox: Sandbox) -> dict[str, str]:
     """Where a guest finds its features and outputs: the places that Vac used."""
     match model:
         case "process":
-            features = outputs = str(sandbox.root)
+            features, outputs = str(sandbox.root), str(sandbox.entry.path)
         case "singularity":
             features = outputs = "/tmp"
         case "docker":

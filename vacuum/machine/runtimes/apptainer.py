@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import override
 
 from vacuum.errors import VacuumError
+from vacuum.images import obtain
+from vacuum.machine.blame import ExperimentError
 from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
 from vacuum.machine.runtimes.process import ProcessRuntime
 from vacuum.machine.runtimes.spawn import SEARCH_PATH
@@ -40,8 +41,7 @@ class ApptainerRuntime(ProcessRuntime):
     def prepare(self) -> None:
         machinetype = self.machine.machinetype
         _exec()
-        if not os.access(machinetype.root_image or "", os.R_OK):
-            raise VacuumError(f"cannot read the image {machinetype.root_image}")
+        self._image()
         for repository in machinetype.cvmfs_repositories:
             if not Path("/cvmfs", repository).is_dir():
                 raise VacuumError(f"/cvmfs/{repository} is not mounted")
@@ -55,9 +55,22 @@ class ApptainerRuntime(ProcessRuntime):
         machinetype = self.machine.machinetype
         command = [*_exec(), "--hostname", self.machine.hostname, "--workdir", str(self.sandbox.scratch)]
         command += [word for mount in self._mounts() for word in ("--mount", mount)]
-        command += [machinetype.root_image or "", machinetype.container_command]
+        command += [self._image(), machinetype.container_command]
         passed_in = {f"APPTAINERENV_{name}": value for name, value in environment.items()}
         return spawn_isolated(command, self.sandbox, passed_in)
+
+    def _image(self) -> str:
+        machinetype = self.machine.machinetype
+        if Path(name := machinetype.root_image or "").is_dir():
+            if machinetype.root_image_sha256 or machinetype.image_signing_dn:
+                raise VacuumError(
+                    f"the image {name} is a directory, so it has no digest or signature to check"
+                )
+            return name
+        image = obtain(self.machine, self.sandbox)
+        if image.kind not in ("sif", "squashfs", "ext"):
+            raise ExperimentError("root_image is not a SIF, SquashFS or ext3 image")
+        return image.path
 
     def _mounts(self) -> list[str]:
         sandbox, machinetype = self.sandbox, self.machine.machinetype

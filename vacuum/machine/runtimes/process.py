@@ -2,16 +2,20 @@
 
 import contextlib
 import os
+import resource
 import signal
 import subprocess
 from typing import override
 
 from vacuum.machine.runtimes import Runtime
 from vacuum.machine.runtimes.spawn import spawn
+from vacuum.machine.usage import ProcessTree, Usage
 
 
 class ProcessRuntime(Runtime):
     _child: subprocess.Popen[bytes] | None = None
+    _tree: ProcessTree | None = None
+    _final = Usage()
 
     @classmethod
     @override
@@ -25,6 +29,7 @@ class ProcessRuntime(Runtime):
     @override
     def start(self) -> int:
         self._child = self._spawn({name.upper(): location for name, location in self.locations.items()})
+        self._tree = ProcessTree(self._child.pid)
         return os.pidfd_open(self._child.pid)
 
     @override
@@ -34,7 +39,18 @@ class ProcessRuntime(Runtime):
     @override
     def destroy(self) -> int:
         self._signal(signal.SIGKILL)
-        return self._child.wait() if self._child else 0
+        if not self._child:
+            return 0
+        _, status, used = os.wait4(self._child.pid, 0)
+        # A child's peak starts at that of the process that forked it.
+        is_own_peak = used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self._final = Usage(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024 if is_own_peak else 0)
+        self._child.returncode, self._tree = os.waitstatus_to_exitcode(status), None
+        return self._child.returncode
+
+    @override
+    def usage(self) -> Usage:
+        return self._tree.usage() if self._tree else self._final
 
     def _spawn(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
         return spawn([str(self.sandbox.user_data)], self.sandbox, environment)

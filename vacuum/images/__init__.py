@@ -1,0 +1,33 @@
+"""Guests' images, and the node's cache of them. A supervisor imports no more than this file."""
+
+import fcntl
+import os
+
+from vacuum.errors import VacuumError
+from vacuum.machine.sandbox import Image, Sandbox
+from vacuum.machine.spec import Machine
+
+__all__ = ["Image", "hold", "obtain"]
+
+
+def obtain(machine: Machine, sandbox: Sandbox) -> Image:
+    """The machine's `root_image` as a local file, checked against its pinned digest and its signer.
+
+    Call this in `Runtime.prepare`; later calls cost nothing. The supervisor holds the image against
+    eviction. Raises ExperimentError if the image is at fault, and VacuumError or OSError if the node is.
+    """
+    if (image := sandbox.image()) is None:
+        from vacuum.images.sources import fetch_image
+
+        sandbox.save_image(image := fetch_image(machine, sandbox))
+    return image
+
+
+def hold(image: Image) -> None:
+    """Keep a cached image from eviction until this process ends."""
+    if image.is_cached:
+        try:
+            fcntl.flock(os.open(image.path, os.O_RDONLY), fcntl.LOCK_SH)
+            os.utime(image.path)  # Marks it as used, and shows that it was not evicted meanwhile.
+        except FileNotFoundError:
+            raise VacuumError("the image was evicted at once; raise image_cache_gb") from None

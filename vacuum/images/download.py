@@ -1,0 +1,96 @@
+"""Bring an image from an experiment's web server into the cache."""
+
+import errno
+import re
+import socket
+import time
+from collections.abc import Iterator
+
+import msgspec
+import requests
+
+from vacuum import web
+from vacuum.errors import VacuumError
+from vacuum.images.cache import NoRoomError, Record, Source
+from vacuum.images.contents import BadImageError
+from vacuum.machine.blame import ExperimentError
+from vacuum.urls import without_secrets
+
+_MOST_ATTEMPTS = 20
+_STALL_SECONDS = 30
+_SLOWEST_BYTES_PER_SECOND = 20_000
+
+
+def download(url: str, source: Source, cached: Record | None) -> Record:
+    """The newest image, or the cached one if the server fails to give a sound one."""
+    try:
+        return _with_retries(url, source, cached)
+    except NoRoomError:
+        raise
+    except (VacuumError, BadImageError) as error:
+        if cached:
+            return source.save(msgspec.structs.replace(cached, checked=time.time()))
+        if isinstance(error, BadImageError) or _is_offline(web.innermost(error)):
+            raise
+        raise ExperimentError(str(error)) from error
+
+
+def _with_retries(url: str, source: Source, cached: Record | None) -> Record:
+    """A cut connection is resumed for as long as that gets further."""
+    attempts, furthest = 1, source.partial()[0]
+    while True:
+        try:
+            return _attempt(url, source, cached)
+        except VacuumError:
+            if attempts == _MOST_ATTEMPTS or (size := source.partial()[0]) <= furthest:
+                raise
+            attempts, furthest = attempts + 1, size
+
+
+def _attempt(url: str, source: Source, cached: Record | None) -> Record:
+    offset, version = source.partial()
+    headers = {"Accept-Encoding": "identity"} | (cached.validators if cached else {})
+    if offset and version:
+        headers |= {"Range": f"bytes={offset}-", "If-Range": version}
+    with web.get(url, headers, _STALL_SECONDS) as response:
+        status, validators = response.status_code, web.conditions(response)
+        if status == 304 and cached:
+            return source.save(msgspec.structs.replace(cached, checked=time.time()))
+        if "Range" in headers and status in (206, 416):
+            rest = re.fullmatch(rf"bytes {offset}-\d+/(\d+)", response.headers.get("Content-Range", ""))
+            if not rest or _version(validators) not in ("", version):  # Some servers ignore If-Range.
+                source.discard()
+                return _attempt(url, source, cached)
+            total: int | None = int(rest[1])
+        elif status == 200:
+            source.begin(_version(validators))
+            total = response.raw.length_remaining
+        else:
+            raise VacuumError(f"cannot fetch {without_secrets(url)}: HTTP status {status}")
+        source.append(_body(response), total)
+    if total is not None and (size := source.partial()[0]) != total:
+        raise VacuumError(f"{without_secrets(url)} is truncated: {size:,} of {total:,} bytes arrived")
+    return source.finish(validators, time.time())
+
+
+def _version(validators: dict[str, str]) -> str:
+    """What If-Range takes: a strong tag, or else a date."""
+    tag = validators.get("If-None-Match", "")
+    return tag if tag.startswith('"') else validators.get("If-Modified-Since", "")
+
+
+def _body(response: requests.Response) -> Iterator[bytes]:
+    response.raw.enforce_content_length = False  # The caller's message says more.
+    deadline = time.monotonic() + 4 * _STALL_SECONDS
+    while chunk := response.raw.read1(2**20):
+        yield chunk
+        deadline += len(chunk) / _SLOWEST_BYTES_PER_SECOND
+        if time.monotonic() > deadline:
+            raise VacuumError(f"cannot fetch {without_secrets(response.url)}: the server is too slow")
+
+
+def _is_offline(cause: BaseException) -> bool:
+    """No route, or no name server: the node's own network is at fault."""
+    if isinstance(cause, socket.gaierror):
+        return cause.errno == socket.EAI_AGAIN
+    return isinstance(cause, OSError) and cause.errno in (errno.ENETUNREACH, errno.ENETDOWN)

@@ -1,0 +1,111 @@
+"""Where an image comes from: a URL, a file on the submit host, or a file on the node."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+from vacuum import site
+from vacuum.errors import VacuumError
+from vacuum.images import hold
+from vacuum.images.cache import Cache, Record
+from vacuum.images.contents import BadImageError, Contents, examine
+from vacuum.machine import chirp
+from vacuum.machine.blame import ExperimentError
+from vacuum.machine.sandbox import Image, Sandbox, is_account
+from vacuum.machine.spec import Machine
+from vacuum.templates.fetch import user_cache
+from vacuum.urls import is_web_url, without_secrets
+
+
+def fetch_image(machine: Machine, sandbox: Sandbox) -> Image:
+    machinetype = machine.machinetype
+    name, pin = machinetype.root_image or "", (machinetype.root_image_sha256 or "").lower()
+    shown = without_secrets(name) if is_web_url(name) else name
+    cache = Cache(_cache_directory(sandbox), machine.settings.image_cache_gb)
+    try:
+        copied = _from_web(name, pin, cache) if is_web_url(name) else _from_submit_host(name, cache)
+        contents = copied or _in_place(Path(name), cache)
+        path = cache.blobs / contents.sha256 if copied else Path(name).absolute()
+        hold(image := Image(str(path), contents.sha256, contents.kind, is_cached=bool(copied)))
+        if pin and pin != contents.sha256:
+            raise BadImageError(f"has the wrong SHA-256: {contents.sha256[:16]}..., not {pin[:16]}...")
+        if machinetype.image_signing_dn:
+            from vacuum.images.signature import verify
+
+            verify(path, contents, machinetype.image_signing_dn)
+    except BadImageError as error:
+        raise ExperimentError(f"the image {shown} {error}") from error
+    return image
+
+
+def _cache_directory(sandbox: Sandbox) -> Path:
+    """Other accounts' jobs may run as a shared slot user, so they keep nothing beyond the job."""
+    if is_account() and os.access(site.IMAGE_DIR, os.W_OK):
+        return site.IMAGE_DIR
+    is_job = (sandbox.job_directory / ".job.ad").exists()
+    return (
+        sandbox.root / "images" if is_job or not os.access(Path.home(), os.W_OK) else user_cache() / "images"
+    )
+
+
+def _from_web(url: str, pin: str, cache: Cache) -> Contents:
+    asked = time.time()
+    with cache.source(url) as source:
+        cached = source.cached()
+        # Another machine may have asked the server while this one waited.
+        if cached and (cached.contents.sha256 == pin or asked <= cached.checked <= time.time()):
+            return cached.contents
+        from vacuum.images.download import download
+
+        return download(url, source, cached).contents
+
+
+def _from_submit_host(path: str, cache: Cache) -> Contents | None:
+    """None if the node's own file of that name is the one to use.
+
+    HTCondor's file transfer would send the image with every machine. This way each node gets it once.
+    """
+    try:
+        with chirp.connect() as starter:
+            size, changed = starter.size_and_time(path)
+    except OSError as error:
+        if chirp.config_file() and not os.path.lexists(path):
+            raise VacuumError(
+                f"the image {path} is not on this node, and on the submit host {error}"
+            ) from error
+        return None
+    with contextlib.suppress(OSError):
+        if ((own := Path(path).stat()).st_size, int(own.st_mtime)) == (size, changed):
+            return None  # A shared file system.
+
+    version = f"{size} {changed}"
+    with cache.source(f"submit:{path}") as source:
+        if (cached := source.cached()) and cached.validators == {"stat": version}:
+            return cached.contents
+        if source.partial()[1] != version:
+            source.begin(version)
+        try:
+            with chirp.connect() as starter:
+                source.append(starter.stream(path, source.partial()[0]), size)
+                is_unchanged = starter.size_and_time(path) == (source.partial()[0], changed)
+        except OSError as error:
+            raise VacuumError(f"cannot copy the image {path} from the submit host: {error}") from error
+        if not is_unchanged:
+            source.discard()
+            raise VacuumError(f"the image {path} changed on the submit host while it was copied")
+        return source.finish({"stat": version}, time.time()).contents
+
+
+def _in_place(path: Path, cache: Cache) -> Contents:
+    """Only the digest is cached."""
+    with cache.source(f"node:{path.absolute()}") as source:
+        try:
+            status = path.stat()
+            validators = {"stat": f"{status.st_ino} {status.st_size} {status.st_ctime_ns}"}
+            if (record := source.record()) and record.validators == validators:
+                return record.contents
+            contents = examine(path)
+        except OSError as error:
+            raise VacuumError(f"cannot read the image {path}: {error.strerror}") from error
+        return source.save(Record(contents, validators)).contents

@@ -1,0 +1,1 @@
+"""What is kept of each machine, so that an incident can be traced: disks, console log and outputs."""
