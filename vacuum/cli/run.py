@@ -1,3 +1,4 @@
+import importlib
 import sys
 import tempfile
 from pathlib import Path
@@ -28,6 +29,8 @@ def command(machinetype: str, config_path: Path | None, console: bool) -> None:
     spec, slot = local_machine(config_path, machinetype)
     if spec.machinetype.machine_model != "process":
         runtime_class(spec.machinetype.machine_model)  # Imported while root's Python is still readable.
+        for module in ("sources", "download", "signature"):
+            importlib.import_module(f"vacuum.images.{module}")
         drop_root()
     with tempfile.TemporaryDirectory(prefix="vacuum-") as directory:
         sandbox = Sandbox(Path(directory))

@@ -49,11 +49,8 @@ def _field(block: bytes, name: bytes) -> bytes:
 def _slash_form(name: x509.Name) -> str:
     """A slash in a value is escaped, or a subject could imitate another's."""
     names = {x509.NameOID.EMAIL_ADDRESS: "emailAddress"}
-    return "".join(
-        f"/{names.get(part.oid, part.rfc4514_attribute_name)}="
-        + re.sub(r"/(?=\w+=)", r"\\/ ", str(part.value))
-        for part in name
-    )
+    parts = (f"{names.get(part.oid, part.rfc4514_attribute_name)}={part.value!s}" for part in name)
+    return "".join("/" + re.sub(r"/(?=\w+=)", "%2F", part) for part in parts)
 
 
 def _verify_chain(certificate: x509.Certificate, subject: str) -> None:

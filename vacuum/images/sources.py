@@ -43,10 +43,9 @@ def _cache_directory(sandbox: Sandbox) -> Path:
     """Other accounts' jobs may run as a shared slot user, so they keep nothing beyond the job."""
     if is_account() and os.access(site.IMAGE_DIR, os.W_OK):
         return site.IMAGE_DIR
-    is_job = (sandbox.job_directory / ".job.ad").exists()
-    return (
-        sandbox.root / "images" if is_job or not os.access(Path.home(), os.W_OK) else user_cache() / "images"
-    )
+    if is_account() or (sandbox.job_directory / ".job.ad").exists() or not os.access(Path.home(), os.W_OK):
+        return sandbox.root / "images"
+    return user_cache() / "images"
 
 
 def _from_web(url: str, pin: str, cache: Cache) -> Contents:
@@ -71,9 +70,8 @@ def _from_submit_host(path: str, cache: Cache) -> Contents | None:
             size, changed = starter.size_and_time(path)
     except OSError as error:
         if chirp.config_file() and not os.path.lexists(path):
-            raise VacuumError(
-                f"the image {path} is not on this node, and on the submit host {error}"
-            ) from error
+            message = f"the image {path} is not on this node, and on the submit host {error}"
+            raise VacuumError(message) from error
         return None
     with contextlib.suppress(OSError):
         if ((own := Path(path).stat()).st_size, int(own.st_mtime)) == (size, changed):
