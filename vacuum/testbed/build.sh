@@ -29,6 +29,8 @@ guests)
     apt-get -o Dir::State::status=/dev/null -o Dir::Cache::archives="$PWD" -o Dir::Cache::pkgcache= \
         install --download-only --yes --no-install-recommends "$@"
     apt-ftparchive packages . >Packages
+    apt-ftparchive -o APT::FTPArchive::Release::Codename=forky release . >/tmp/Release
+    mv /tmp/Release .
     ;;
 apptainer)
     # Debian has no Apptainer in this release.
