@@ -12,4 +12,6 @@ PRESSURE_DIR = STATE_DIR / "pressure"
 IMAGE_DIR = STATE_DIR / "images"
 QUARANTINE_DIR = STATE_DIR / "quarantine"
 APEL_DIR = STATE_DIR / "apel"
+ENVIRONMENT_DIR = STATE_DIR / "environments"
+CLUSTER_DIR = STATE_DIR / "clusters"
 LOG_DIR = Path("/var/log/htcondor-vacuum")

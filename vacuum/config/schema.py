@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-type Model = Literal["cernvm3", "cernvm4", "vm-raw", "docker", "singularity", "process"]
+type Model = Literal["cernvm3", "cernvm4", "vm-raw", "docker", "singularity", "process", "glidein"]
 type ApelRecords = Literal[
     "jobs-v0.3",
     "jobs-v0.4",
@@ -135,6 +135,22 @@ class MachineType(Struct, frozen=True, kw_only=True):
     scratch_device: Annotated[Device, _about("A VM's scratch disk.")] = "vdb"
     boot_seconds: Annotated[Duration, _about("A VM that has not used its network by then has failed.")] = 900
     image_signing_dn: Annotated[Line | None, _about("Pattern for the signer of a CernVM image.")] = None
+
+    glidein_pool: Annotated[Line | None, _about("Makes the type a glide-in that joins this collector.")] = (
+        None
+    )
+    glidein_token_file: Annotated[Line | None, _about("An IDTOKEN that may advertise a startd there.")] = None
+    glidein_idle_seconds: Annotated[Duration, _about("A glide-in leaves after so long with no job.")] = 300
+    glidein_retire_seconds: Annotated[
+        Seconds | None, _about("No job starts this close to its end. Default: a quarter of the lifetime.")
+    ] = None
+    glidein_check_file: Annotated[Line | None, _about("A script that must succeed on the node first.")] = None
+    glidein_config_file: Annotated[Line | None, _about("HTCondor config to add to the startd's.")] = None
+    glidein_isolation: Annotated[bool, _about("Keep a glide-in's jobs from the node's files.")] = True
+    environment_os: Annotated[Line | None, _about("The system that a glide-in's jobs need.")] = None
+    environment_image: Annotated[Line | None, _about("Their container on nodes with another.")] = None
+    environment_packages: Annotated[str, _about("Their conda packages, such as `python=3.14 numpy`.")] = ""
+    environment_channel: Annotated[Line | None, _about("A mirror to use in place of conda-forge.")] = None
 
     htcondor_cpus: Annotated[Count | None, _about("Sets both `min_processors` and `max_processors`.")] = None
     htcondor_memory: Annotated[Count | None, _about("A machine's memory in MiB, whatever its size.")] = None

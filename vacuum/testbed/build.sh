@@ -32,6 +32,29 @@ guests)
     apt-ftparchive -o APT::FTPArchive::Release::Codename=forky release . >/tmp/Release
     mv /tmp/Release .
     ;;
+conda)
+    # A channel with these packages and all that they need, since the tests have no network.
+    python - "$@" <<'END'
+import asyncio, json, os, pathlib, shutil, sys, urllib.request, rattler
+from concurrent.futures import ThreadPoolExecutor
+
+channel = pathlib.Path("/opt/conda-channel", sys.argv[1])
+oldest = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides(libc=rattler.Override.string("2.28")))
+records = asyncio.run(rattler.solve(["conda-forge"], sys.argv[2:], virtual_packages=oldest))
+shutil.rmtree(channel, ignore_errors=True)
+for subdir in ("noarch", str(rattler.Subdir.current())):
+    index = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": {}}
+    for record in records:
+        if record.subdir == subdir:
+            kind = "packages.conda" if record.file_name.endswith(".conda") else "packages"
+            index[kind][record.file_name] = json.loads(record.to_json())
+    (channel / subdir).mkdir(parents=True)
+    (channel / subdir / "repodata.json").write_text(json.dumps(index))
+with ThreadPoolExecutor(8) as pool:
+    list(pool.map(lambda r: urllib.request.urlretrieve(r.url, channel / r.subdir / r.file_name), records))
+os._exit(0)
+END
+    ;;
 apptainer)
     # Debian has no Apptainer in this release.
     python - <<'END'

@@ -1,6 +1,7 @@
 """Start a command in a fresh testbed, from the host."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,9 @@ def launch(command: list[str], *, pool: bool, test_tools: bool) -> int:
     """Run the command in private namespaces and return its exit status. Nothing outlives this process."""
     _check_host()
     try:
-        rootfs.ensure(test_tools=test_tools)
+        # Spark is half a gigabyte, so it comes only with `-m slow`.
+        is_slow = any(re.search(r"(?<!not )\bslow\b", word) for word in command)
+        rootfs.ensure(test_tools=test_tools, slow=is_slow)
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {
             "PATH": "/opt/vacuum/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "HOME": "/root",

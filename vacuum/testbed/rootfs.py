@@ -24,7 +24,7 @@ _PACKAGES = """busybox-static condor iproute2 nftables passt procps python3.14-v
 _MOUNT_AND_CHROOT = 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev" && exec chroot "$0" "$@"'
 
 
-def ensure(*, test_tools: bool) -> None:
+def ensure(*, test_tools: bool, slow: bool = False) -> None:
     """Run each build step that this root filesystem has not had yet."""
     packages = _PACKAGES + (project.test_packages() if test_tools else [])
     requirements = project.python_requirements(test_tools=test_tools)
@@ -46,6 +46,9 @@ def ensure(*, test_tools: bool) -> None:
     }
     if test_tools and (guests := project.test_packages("tests/vm/guest-packages.txt")):
         steps["the test guests' packages"] = [*build, "guests", *guests]
+    for name in ["tests"] * test_tools + ["slow"] * slow:
+        if specs := project.test_packages(f"tests/packages/conda/{name}.txt"):
+            steps[f"the conda channel {name!r}"] = [*build, "conda", name, *specs]
     (CACHE / "done").mkdir(parents=True, exist_ok=True)
     for title, command in steps.items():
         stamp = CACHE / "done" / hashlib.sha256(shlex.join(command).encode()).hexdigest()

@@ -10,17 +10,20 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec import Struct
+
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes.spawn import SEARCH_PATH, spawn
 from vacuum.machine.sandbox import Sandbox
 
 _RESOLVER = "169.254.1.1"
+_NODE = "169.254.1.2"
 _PROGRAMS = {"unshare": "util-linux", "setpriv": "util-linux", "nft": "nftables", "pasta": "passt"}
 
 # A cloud's metadata service hands out the node's own credentials. A route would not do in place of this
 # filter, because a socket that is bound to a device ignores routes.
 _FILTER = f"""table inet guest {{ chain output {{ type filter hook output priority 0;
-    ip daddr {_RESOLVER} th dport 53 accept;
+    ip daddr {_RESOLVER} th dport 53 accept; %s
     ip daddr 169.254.0.0/16 reject; ip6 daddr fd00:ec2::254 reject; }}; }}"""
 
 # Standard input is a socket to the parent: "the namespaces exist", then "the network is up".
@@ -28,24 +31,48 @@ _FIRST_PROCESS = """nft "$0" && echo >&0 && read -r _ &&
     exec setpriv --inh-caps=-all --ambient-caps=-all --no-new-privs "$@" </dev/null"""
 
 _NAMESPACES = "--user --map-current-user --keep-caps --net --ipc --pid --fork --kill-child --mount-proc"
-_NO_HOST_PORTS = "--no-map-gw --tcp-ports none --udp-ports none --tcp-ns none --udp-ns none"
+_NO_HOST_PORTS = "--no-map-gw --udp-ports none --tcp-ns none --udp-ns none"
+
+
+class Ports(Struct, frozen=True):
+    """The TCP ports of the node that a cluster's machine needs. Other guests have none."""
+
+    listen: tuple[int, ...] = ()
+    reach: tuple[tuple[int, int], ...] = ()
+
+    def rules(self) -> str:
+        """The guest has the node's address as its own, so connections meant for the node are diverted."""
+        if not (self.listen or self.reach):
+            return _FILTER % ""
+        own = "".join(f"tcp dport {port} return; " for port in self.listen)
+        local = "fib daddr type local ip daddr != 127.0.0.0/8"
+        diverted = "".join(f"{local} tcp dport {low}-{high} dnat to {_NODE}; " for low, high in self.reach)
+        return (
+            _FILTER % f"ip daddr {_NODE} ct status dnat accept; ip daddr {_NODE} ct direction reply accept;"
+            + f"; table ip node {{ chain output {{ type nat hook output priority -100; {own}{diverted}}}; }}"
+        )
+
+    def options(self) -> list[str]:
+        mapped = ["--map-guest-addr", _NODE] if self.listen or self.reach else []
+        return ["--tcp-ports", ",".join(map(str, self.listen)) or "none", *mapped]
 
 
 def spawn_isolated(
-    command: list[str], sandbox: Sandbox, environment: Mapping[str, str]
+    command: list[str], sandbox: Sandbox, environment: Mapping[str, str], ports: Ports | None = None
 ) -> subprocess.Popen[bytes]:
     """Like `spawn`, in new user, mount, PID, IPC and network namespaces."""
     for program, package in _PROGRAMS.items():
         if not shutil.which(program, path=SEARCH_PATH):
             raise VacuumError(f"{program} is missing; install the {package} package")
-    isolated = ["unshare", *_NAMESPACES.split(), "sh", "-c", _FIRST_PROCESS, _FILTER, *command]
+    ports = ports or Ports()
+    isolated = ["unshare", *_NAMESPACES.split(), "sh", "-c", _FIRST_PROCESS, ports.rules(), *command]
     ours, theirs = socket.socketpair()
     with ours:  # If this closes early, the child ends without running the command.
         with theirs:
             child = spawn(isolated, sandbox, environment, theirs)
         if not ours.recv(1):
             raise VacuumError(f"cannot make private namespaces: {sandbox.console.read_text().strip()}")
-        _connect(child.pid)
+        _connect(child.pid, ports)
         ours.sendall(b"\n")
     return child
 
@@ -59,10 +86,11 @@ def resolver_config() -> str:
     return "\n".join([f"nameserver {_RESOLVER}", *kept, ""])
 
 
-def _connect(pid: int) -> None:
+def _connect(pid: int, ports: Ports) -> None:
     """pasta returns once the network is up, and its daemon ends when the namespace does."""
+    options = [*_NO_HOST_PORTS.split(), *ports.options(), "--dns-forward", _RESOLVER]
     pasta = subprocess.run(
-        ["pasta", "--quiet", "--config-net", *_NO_HOST_PORTS.split(), "--dns-forward", _RESOLVER, str(pid)],
+        ["pasta", "--quiet", "--config-net", *options, str(pid)],
         env={"PATH": SEARCH_PATH},
         stdin=subprocess.DEVNULL,
         capture_output=True,
