@@ -11,7 +11,7 @@ def test_install_is_idempotent_and_a_dry_run_changes_nothing(tmp_path):
     assert list(tmp_path.rglob("*")) == [directory]
 
     vacuum(*install)
-    (drop_in,) = directory.iterdir()
+    drop_in = directory / "99-vacuum-worker.conf"
     assert f"VACUUM_BIN = {sys.prefix}/bin\n" in drop_in.read_text()
     assert (tmp_path / "vacuum.cpf").exists()
     assert vacuum(*install).stdout == "Already installed; nothing to do.\n"

@@ -44,6 +44,10 @@ def plan(roles: Collection[str], config_dir: Path) -> list[Step]:
         for path, owner in directories.items()
         if not (path.is_dir() and (path.stat().st_uid, path.stat().st_gid) == owner)
     ]
+    if "worker" in roles and not site.PARROT_CACHE.is_dir():
+        # Like /tmp: each account makes a private directory in it.
+        shared = partial(_make_directory, site.PARROT_CACHE, (0, 0), 0o1777)
+        steps.append(Step(f"make directory {site.PARROT_CACHE}", shared))
     return steps + [
         Step(f"write {path}", partial(write_atomically, path, content, mode=0o644, durable=True))
         for path, content in _files(roles, config_dir).items()
@@ -66,7 +70,7 @@ def _files(roles: Collection[str], config_dir: Path) -> dict[Path, bytes]:
     return files
 
 
-def _make_directory(path: Path, owner: tuple[int, int]) -> None:
+def _make_directory(path: Path, owner: tuple[int, int], mode: int = 0o755) -> None:
     path.mkdir(parents=True, exist_ok=True)
-    path.chmod(0o755)
+    path.chmod(mode)
     os.chown(path, *owner)

@@ -15,3 +15,4 @@ APEL_DIR = STATE_DIR / "apel"
 ENVIRONMENT_DIR = STATE_DIR / "environments"
 CLUSTER_DIR = STATE_DIR / "clusters"
 LOG_DIR = Path("/var/log/htcondor-vacuum")
+PARROT_CACHE = Path("/var/cache/htcondor-parrot")
