@@ -83,7 +83,7 @@ def test_the_route_opens_afresh_when_a_probe_finds_work(story):
 
 
 def test_the_type_backs_off_when_the_work_ends(story):
-    assert not story.pool.state("atlas").memory.is_open
+    assert story.pool.state("atlas").memory.mode == "dry"
     assert json.loads(vacuum("status", "--json", user="user").stdout)[0]["state"].startswith("prob")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import wait_for
+from tests.support.commands import vacuum, wait_for
 
 pytestmark = pytest.mark.pool
 
@@ -17,7 +17,7 @@ def test_the_throttle_cuts_a_failing_type_while_a_healthy_one_carries_on(start_p
     (faketime,) = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
     pool = start_pool(f"""
         JOB_ROUTER_ENVIRONMENT = "LD_PRELOAD={faketime} FAKETIME='+0 x20'"
-        JOB_ROUTER_POLLING_PERIOD = 20
+        JOB_ROUTER.JOB_ROUTER_POLLING_PERIOD = 20
         # The site's route would take any job that ours refuse.
         JOB_ROUTER_ROUTE_NAMES = Site
         JOB_ROUTER_ROUTE_Site @=end
@@ -36,7 +36,8 @@ def test_the_throttle_cuts_a_failing_type_while_a_healthy_one_carries_on(start_p
     log = Path("/var/log/condor/JobRouterLog")
     wait_for(lambda: re.search(r"route=Vacuum_failing_0\): adjusting throttle from none", log.read_text()))
     throttled_at = time.time()
-    time.sleep(2 * WINDOW)
+    wait_for(lambda: time.sleep(1) or "held back by throttle" in vacuum("why", "failing").stdout)
+    time.sleep(max(0, throttled_at + 2 * WINDOW - time.time()))
 
     def starts(name):
         times = [machine["JobStartDate"] for machine in pool.ended(name)]

@@ -8,15 +8,14 @@ from pathlib import Path
 from vacuum.config.load import Config
 from vacuum.config.schema import MachineType, Settings
 from vacuum.errors import VacuumError
-from vacuum.policy.backoff import Run, decide
 from vacuum.pressure import jobs
+from vacuum.pressure.avoidance import avoiding
+from vacuum.pressure.demand import Demand
+from vacuum.pressure.learning import learn
 from vacuum.pressure.machines import Phase, QueuedMachine
-from vacuum.pressure.routes import route_for
 from vacuum.pressure.schedd import Queue
 from vacuum.pressure.specs import Specs
 from vacuum.pressure.state import TypeState, load_state, save_state
-
-_MESSAGES_KEPT = 10
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +24,13 @@ class Pressure:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._specs = Specs(directory / "private")
+        self._demand = Demand()
         self.state = load_state(directory)
 
     def cycle(self, config: Config, patience: float) -> None:
         """`patience` is how long to wait for templates."""
         supplies = self._specs.refresh(list(config.machinetypes.values()), config.settings, patience)
+        self._demand.refresh(config.machinetypes.values(), patience)
         queue, now = Queue(), time.time()
         machines = queue.machines()
         by_type = defaultdict[str, list[QueuedMachine]](list)
@@ -38,8 +39,11 @@ class Pressure:
 
         wanted, faults = {}, {}
         for name, machinetype in config.machinetypes.items():
-            allowed = _learn(self.state.types.setdefault(name, TypeState()), machinetype, by_type[name], now)
-            may_start = supplies[name].ready and not why_closed(machinetype, config.settings, now)
+            state = self.state.types.setdefault(name, TypeState())
+            allowed = learn(state, machinetype, by_type[name], self._demand.reading(name), now)
+            state.closed = why_closed(machinetype, config.settings, now)
+            state.is_ready = supplies[name].ready
+            may_start = state.is_ready and not state.closed
             wanted[name], faults[name] = allowed if may_start else 0, supplies[name].fault
         for name, problem in config.broken.items():
             self.state.types.setdefault(name, TypeState())
@@ -51,7 +55,7 @@ class Pressure:
                 self._specs.forget(name)
 
         # Saved first, so that no outcome leaves the queue uncounted.
-        self.state.cycled_at = now
+        self.state.cycled_at, self.state.cycle_seconds = now, config.settings.htcondor_cycle_seconds
         save_state(self._directory, self.state)
         queue.acknowledge([machine.id for machine in machines if machine.unacknowledged])
         queue.retire([machine for machine in machines if machine.phase is Phase.STRANDED])
@@ -61,7 +65,7 @@ class Pressure:
             try:
                 self._match(queue, config.machinetypes[name], config.settings, _waiting(by_type[name]), count)
             except VacuumError as error:  # The schedd may refuse one type's jobs and take the others'.
-                faults[name] = str(error)
+                faults[name], self.state.types[name].is_ready = str(error), False
         self._note(faults)
 
     def _match(
@@ -75,6 +79,7 @@ class Pressure:
         description = jobs.describe(
             machinetype, settings, self._specs.path(machinetype.name), queue.uid_domain
         )
+        description = avoiding(description, self.state.types[machinetype.name].memory, machinetype)
         digest = jobs.digest_of(description)
         current = [machine for machine in waiting if machine.digest == digest]
         current.sort(key=lambda machine: (machine.phase is Phase.GATED, machine.since))
@@ -102,25 +107,6 @@ def why_closed(machinetype: MachineType, settings: Settings, now: float) -> str 
     if settings.shutdown_time and now + machinetype.min_wallclock_seconds >= settings.shutdown_time:
         return "shutdown_time is nearer than min_wallclock_seconds"
     return None if machinetype.target_share else "target_share is 0"
-
-
-def _learn(state: TypeState, machinetype: MachineType, machines: list[QueuedMachine], now: float) -> int:
-    """Count the new outcomes, and return how many machines should be waiting."""
-    running = [Run(machine.started or now) for machine in machines if machine.phase is Phase.RUNNING]
-    ended = []
-    for machine in sorted(
-        (m for m in machines if m.id not in state.counted), key=lambda machine: machine.since
-    ):
-        if machine.outcome:
-            ended.append(Run(machine.started or now, machine.since, machine.outcome.code))
-            state.messages = [*state.messages[1 - _MESSAGES_KEPT :], (machine.since, str(machine.outcome))]
-    state.counted = {machine.id for machine in machines if machine.outcome}
-    decision = decide(machinetype, state.memory, running, ended, now)
-    if decision.memory.is_open != state.memory.is_open:
-        log.info("%s: %s", machinetype.name, "found work" if decision.memory.is_open else "backing off")
-    state.memory, state.next_probe = decision.memory, decision.next_probe
-    state.route = route_for(machinetype, decision.memory.generation)
-    return max(0, min(decision.waiting, machinetype.htcondor_max_machines - len(running)))
 
 
 def _waiting(machines: list[QueuedMachine]) -> list[QueuedMachine]:

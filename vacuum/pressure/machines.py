@@ -42,6 +42,7 @@ class QueuedMachine(Struct, frozen=True):
     started: int | None = None
     outcome: Outcome | None = None
     node: str = ""
+    """The startd's name."""
     unacknowledged: bool = False
     """Completed, and staying in the queue until it is marked as counted."""
 
@@ -94,7 +95,7 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
         since=since,
         started=job.get("JobStartDate") or (since if has_run or phase is Phase.RUNNING else None),
         outcome=outcome,
-        node=(job.get("RemoteHost") or job.get("LastRemoteHost") or "").rpartition("@")[2],
+        node=(job.get("RemoteHost") or job.get("LastRemoteHost") or "").partition("@")[2],
         unacknowledged=source["JobStatus"] == Status.COMPLETED and not source.get("VacuumCounted"),
     )
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator
 
+import classad2
 import htcondor2
 
 from vacuum import site
@@ -17,19 +18,26 @@ class Queue:
     """The local schedd's queue. A failed call raises VacuumError, and never reads as an empty queue."""
 
     def __init__(self) -> None:
-        with _talking("find"):
+        with talking("find the schedd"):
             self._schedd = htcondor2.Schedd()
 
     @property
     def uid_domain(self) -> str:
         return str(htcondor2.param["UID_DOMAIN"])
 
-    def machines(self) -> list[QueuedMachine]:
-        with _talking("query"):
-            return machines_from(self._schedd.query(OURS, ATTRIBUTES, callback=dict))
+    def machines(self, machinetype: str | None = None) -> list[QueuedMachine]:
+        constraint = (
+            f"{OURS} && VacuumMachineType == {string_expression(machinetype)}" if machinetype else OURS
+        )
+        with talking("query the schedd"):
+            return machines_from(self._schedd.query(constraint, ATTRIBUTES, callback=dict))
+
+    def copy_of(self, source_id: str) -> classad2.ClassAd | None:
+        with talking("query the schedd"):
+            return next(iter(self._schedd.query(f'{OURS} && RoutedFromJobId == "{source_id}"')), None)
 
     def submit(self, description: dict[str, str], count: int) -> None:
-        with _talking("submit to"):
+        with talking("submit to the schedd"):
             self._schedd.submit(htcondor2.Submit(description), count=count)
 
     def withdraw(self, ids: Collection[str]) -> None:
@@ -37,14 +45,14 @@ class Queue:
         if not ids:
             return
         copies = f'{OURS} && stringListMember(RoutedFromJobId, "{",".join(ids)}")'
-        with _talking("remove jobs from"):
+        with talking("remove jobs from the schedd"):
             self._remove(f"{copies} && JobStatus == 1 && (NumShadowStarts ?: 0) == 0", "no longer wanted")
             started = self._schedd.query(f"{copies} && JobStatus != 3", ["RoutedFromJobId"])
             self._remove(sorted(set(ids) - {ad["RoutedFromJobId"] for ad in started}), "no longer wanted")
 
     def retire(self, machines: Collection[QueuedMachine]) -> None:
         """Remove stranded machines, with their outcomes in the source jobs, which people see."""
-        with _talking("remove jobs from"):
+        with talking("remove jobs from the schedd"):
             for machine in machines:
                 if machine.started:  # The router may not have copied it yet.
                     self._edit([machine.id], "JobStartDate", str(machine.started))
@@ -54,7 +62,7 @@ class Queue:
             self._remove([machine.id for machine in machines], "a machine runs once")
 
     def acknowledge(self, ids: Collection[str]) -> None:
-        with _talking("edit jobs in"):
+        with talking("edit jobs in the schedd"):
             self._edit(list(ids), "VacuumCounted", "true")
 
     def _edit(self, ids: list[str], attribute: str, expression: str) -> None:
@@ -67,8 +75,8 @@ class Queue:
 
 
 @contextlib.contextmanager
-def _talking(verb: str) -> Iterator[None]:
+def talking(action: str) -> Iterator[None]:
     try:
         yield
     except htcondor2.HTCondorException as error:
-        raise VacuumError(f"cannot {verb} the schedd: {' '.join(str(error).split())}") from error
+        raise VacuumError(f"cannot {action}: {' '.join(str(error).split())}") from error

@@ -8,6 +8,7 @@ import msgspec
 from jobrouter.routes import Route
 from vacuum.files import write_atomically
 from vacuum.policy.backoff import Memory
+from vacuum.policy.hints import Hint
 
 STATE_FILE = "state.json"
 ROUTES_FILE = "routes.json"
@@ -23,12 +24,24 @@ class TypeState(msgspec.Struct):
     messages: list[tuple[int, str]] = []
     """The latest shutdown messages, with their times."""
     fault: str | None = None
+    is_ready: bool = False
+    """Its template is there and its jobs are accepted, whatever the fault."""
+    closed: str | None = None
+    """What in the config keeps it from starting machines."""
     next_probe: float | None = None
+    hint: Hint | None = None
+    hint_fault: str | None = None
+    outcomes: dict[int, int] = {}
+    """How many machines have ended, by the first digit of their code."""
 
 
 class State(msgspec.Struct):
     types: dict[str, TypeState] = {}
     cycled_at: float = 0
+    cycle_seconds: int = 10
+
+    def is_stale(self, now: float) -> bool:
+        return now - self.cycled_at > 3 * self.cycle_seconds + 30
 
 
 def load_state(directory: Path) -> State:

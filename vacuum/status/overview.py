@@ -7,6 +7,7 @@ from msgspec import Struct
 from rich.table import Table
 from rich.text import Text
 
+from vacuum.policy.backoff import Mode
 from vacuum.pressure.machines import Phase, QueuedMachine
 from vacuum.pressure.state import State, TypeState
 
@@ -52,7 +53,11 @@ def as_table(rows: list[Row]) -> Table:
 
 
 def _state(state: TypeState) -> str:
-    if state.memory.is_open:
+    if state.closed:
+        return "closed"
+    if state.memory.mode is Mode.WORKING:
         return "has work"
+    if state.memory.mode is Mode.HINTED and state.hint:
+        return f"{state.hint.tasks} tasks hinted"
     wait = (state.next_probe or 0) - time.time()
     return f"probe in {wait:.0f} s" if wait > 0 else "probing"

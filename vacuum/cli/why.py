@@ -1,0 +1,31 @@
+import time
+from pathlib import Path
+
+import click
+import msgspec
+
+from vacuum import site
+from vacuum.cli._options import config_option, json_option
+from vacuum.config.load import load_config
+from vacuum.pressure.state import load_state
+from vacuum.status.why import clock, explain
+
+
+@click.command()
+@click.argument("machinetype")
+@config_option
+@json_option
+def command(machinetype: str, config_path: Path | None, as_json: bool) -> None:
+    """Name the one thing that holds a machine type back."""
+    rules = load_config(config_path).machinetype(machinetype)
+    why = explain(rules, load_state(site.PRESSURE_DIR), time.time())
+    if as_json:
+        click.echo(msgspec.json.encode(why))
+        return
+    click.echo(f"{why.machinetype} ({why.running} running) is held back by {why.cause}: {why.detail}")
+    for note in why.notes:
+        click.echo(f"Note: {note}")
+    if why.messages:
+        click.echo("Last shutdown messages:")
+    for when, message in reversed(why.messages):
+        click.echo(f"  {clock(when)}  {message}")
