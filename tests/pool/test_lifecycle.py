@@ -50,7 +50,7 @@ def story(start_pool, image):
             user_data_file_hostkey=key,
             user_data_option_boot_seconds=1,
             backoff_seconds=BACKOFF,
-            fizzle_seconds=5,
+            fizzle_seconds=20,
             htcondor_max_idle_jobs=6,
         )
     )

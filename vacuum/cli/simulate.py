@@ -23,7 +23,7 @@ _DAY = 86400
 
 
 def _range(ctx: click.Context, param: click.Parameter, text: str) -> tuple[float, float]:
-    ends = [click.IntRange(1, _DAY).convert(end, param, ctx) for end in text.split("-", 1)]
+    ends = [click.IntRange(1, _DAY)(end, param, ctx) for end in text.split("-", 1)]
     return min(ends), max(ends)
 
 

@@ -13,6 +13,7 @@ from vacuum.policy.runs import Run
 SAMPLES_KEPT = 100
 _FEWEST_SAMPLES = 3
 _CHANCE = 0.001
+_JITTER_SECONDS = 8  # What a busy node or schedd can add to any job.
 
 
 class DryLife(Struct, frozen=True):
@@ -56,5 +57,5 @@ def dry_life(lifetimes: tuple[float, ...], fizzle_seconds: int) -> DryLife:
         return DryLife(samples, max(fizzle_seconds, 1.5 * longest if longest > fizzle_seconds else 0))
     # One false proof can start hundreds of machines, so the margin is wide for few samples or a long tail.
     tail = longest - samples[int(0.8 * (len(samples) - 1))]
-    proof = longest + 1 + max(1.5 * tail, longest * (0.02 + 2 / len(samples)))
+    proof = longest + max(_JITTER_SECONDS, 1.5 * tail, longest * (0.02 + 2 / len(samples)))
     return DryLife(samples, min(proof, fizzle_seconds) if longest < fizzle_seconds else proof)

@@ -17,7 +17,7 @@ def avoiding(description: dict[str, str], memory: Memory, machinetype: MachineTy
         terms.append(_not_among(bad))
     if suspects := memory.suspect_nodes():
         patience = min(machinetype.backoff_seconds, _PATIENCE_SECONDS)
-        terms.append(f"({_not_among(suspects)} || time() - MY.QDate >= {patience})")
+        terms.append(f"({_not_among(suspects)} || time() - $(SUBMIT_TIME) >= {patience})")
     if not terms:
         return description
     changed = description | {

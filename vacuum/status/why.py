@@ -34,8 +34,8 @@ def explain(machinetype: MachineType, state: State, now: float) -> Explanation:
         reason = "pressure", f"the pressure script has finished no cycle {last}; see its log"
     else:
         machines = (queue := Queue()).machines(machinetype.name)
-        reason = _in_config(known) or _in_queue(queue, known, machines, now)
-        reason = reason or _in_policy(machinetype, known, machines, now)
+        obstacle = _in_config(known) or _in_queue(queue, known, machines, now)
+        reason = obstacle or _in_policy(machinetype, known, machines, now)
     running = sum(machine.phase is Phase.RUNNING for machine in machines)
     return Explanation(
         machinetype.name, *reason, running, known.next_probe, _notes(known, now), known.messages

@@ -25,7 +25,7 @@ def python_pins() -> str:
     return (CHECKOUT / "constraints.txt").read_text() if CHECKOUT else ""
 
 
-def debian_packages(pattern: str = "tests/packages/*.txt") -> list[str]:
+def listed_packages(pattern: str = "tests/packages/*.txt") -> list[str]:
     """The Debian packages that only the tests and benchmarks need."""
     lists = sorted(CHECKOUT.glob(pattern)) if CHECKOUT else []
     lines = [line for path in lists for line in path.read_text().splitlines()]

@@ -26,7 +26,7 @@ _MOUNT_AND_CHROOT = 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev"
 
 def ensure(*, test_tools: bool, slow: bool = False) -> None:
     """Run each build step that this root filesystem has not had yet."""
-    packages = _PACKAGES + (project.debian_packages() if test_tools else [])
+    packages = _PACKAGES + (project.listed_packages() if test_tools else [])
     requirements = project.python_requirements(test_tools=test_tools)
     build = [
         "sh",
@@ -44,10 +44,10 @@ def ensure(*, test_tools: bool, slow: bool = False) -> None:
         "Python libraries": [*build, "python", project.python_pins(), *requirements],
         "Apptainer": [*build, "apptainer"],
     }
-    if test_tools and (guests := project.debian_packages("tests/vm/guest-packages.txt")):
+    if test_tools and (guests := project.listed_packages("tests/vm/guest-packages.txt")):
         steps["the test guests' packages"] = [*build, "guests", *guests]
     for name in ["tests"] * test_tools + ["slow"] * slow:
-        if specs := project.test_packages(f"tests/packages/conda/{name}.txt"):
+        if specs := project.listed_packages(f"tests/packages/conda/{name}.txt"):
             steps[f"the conda channel {name!r}"] = [*build, "conda", name, *specs]
     (CACHE / "done").mkdir(parents=True, exist_ok=True)
     for title, command in steps.items():
