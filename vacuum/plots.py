@@ -18,7 +18,9 @@ def plot_machines(
         from matplotlib.figure import Figure
     except ImportError:
         raise VacuumError("plots need matplotlib: install htcondor-vacuum[plots]") from None
-    with matplotlib.rc_context({"date.converter": "concise", "text.parse_math": False, "svg.fonttype": "none"}):
+    with matplotlib.rc_context(
+        {"date.converter": "concise", "text.parse_math": False, "svg.fonttype": "none"}
+    ):
         figure = Figure(figsize=(10, 0.6 + 2 * len(panels)), layout="constrained")
         grid = figure.subplots(len(panels), sharex=True, squeeze=False)
         for (axes,), (title, series) in zip(grid, panels.items(), strict=True):

@@ -91,7 +91,7 @@ def test_each_code_class_reaches_condor_q(pool, code):
         ("silent", "700 Heartbeat file not created"),
         ("stalled", "700 Heartbeat file not updated"),
         ("overdue", "700 Exceeded max_wallclock_seconds"),
-        ("no-image", "500 Node fault: cannot read the image /srv/missing"),
+        ("no-image", "500 Node fault: the image /srv/missing is not on this node"),
     ],
 )
 def test_a_machine_that_cannot_say_why_it_ended_gets_the_right_message(pool, name, expected):

@@ -1,5 +1,7 @@
 """Why HTCondor has not routed or matched a job, from what the collector knows."""
 
+from pathlib import Path
+
 import classad2
 import htcondor2
 
@@ -15,7 +17,7 @@ def routing_seconds() -> int:
 def why_gated(route: Route | None) -> tuple[str, str]:
     if route is None or route.name not in htcondor2.param.get("JOB_ROUTER_ROUTE_NAMES", "").split():
         return "router", "its route is not in HTCondor's config; see VacuumRouteWriterLog"
-    if not _query(htcondor2.AdType.Generic, 'MyType == "Job_Router"', ["Name"]):
+    if not Path(htcondor2.param["JOB_ROUTER_ADDRESS_FILE"]).exists():  # Its ad can be minutes late.
         return "router", "the JobRouter is not running; see MasterLog"
     return "throttle", f"the router throttles {route.name} after its failures; JobRouterLog has the rate"
 
