@@ -11,7 +11,7 @@ from vacuum.outcome import Outcome, outcome_of
 type Ad = Mapping[str, Any]
 
 ATTRIBUTES = """ClusterId ProcId JobStatus QDate EnteredCurrentStatus JobStartDate CompletionDate
-    NumShadowStarts RoutedFromJobId Managed RemoteHost LastRemoteHost HoldReason VacateReason ExitCode
+    NumShadowStarts CpusProvisioned RoutedFromJobId Managed RemoteHost LastRemoteHost HoldReason VacateReason ExitCode
     ChirpShutdownCode ChirpShutdownMessage VacuumMachineType VacuumDigest VacuumCounted""".split()
 
 
@@ -43,6 +43,7 @@ class QueuedMachine(Struct, frozen=True):
     outcome: Outcome | None = None
     node: str = ""
     """The startd's name."""
+    processors: int = 1
     unacknowledged: bool = False
     """Completed, and staying in the queue until it is marked as counted."""
 
@@ -96,6 +97,7 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
         started=job.get("JobStartDate") or (since if has_run or phase is Phase.RUNNING else None),
         outcome=outcome,
         node=(job.get("RemoteHost") or job.get("LastRemoteHost") or "").partition("@")[2],
+        processors=job.get("CpusProvisioned", 1),
         unacknowledged=source["JobStatus"] == Status.COMPLETED and not source.get("VacuumCounted"),
     )
 
