@@ -34,6 +34,7 @@ AbsolutePath = Annotated[str, Meta(pattern=r"\A/[^\x00-\x1f]*\Z", title="an abso
 Group = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z", title="a name of letters, digits, dots, _ and -")]
 VoRule = Annotated[str, Meta(pattern=r"\A[^=]+=[!-~]+\Z", title="a rule such as atlas*=atlas")]
 Limit = Annotated[str, Meta(pattern=r"\A[\w.]+(:[0-9.]+)?\Z", title="names such as atlas or scratch:2")]
+TargetName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9-]{0,47}\Z", title="a target's name")]
 Sha256 = Annotated[str, Meta(pattern=r"\A[0-9A-Fa-f]{64}\Z", title="a SHA-256 of 64 hexadecimal digits")]
 Days = Annotated[float, Meta(ge=-1e6, le=1e6, title="a number of days")]
 Logger = Annotated[
@@ -164,6 +165,12 @@ class MachineType(Struct, frozen=True, kw_only=True):
     htcondor_idle_jobs: Annotated[Count, _about("Jobs kept waiting while the type has work.")] = 10
     htcondor_max_idle_jobs: Annotated[Count, _about("Most jobs waiting while the type grows.")] = 1000
     htcondor_max_machines: Annotated[Count, _about("Most machines running and waiting.")] = 100_000
+    htcondor_targets: Annotated[tuple[TargetName, ...], _about("Where it runs. `local` is this pool.")] = (
+        "local",
+    )
+    htcondor_target_order: Annotated[
+        Literal["fill", "balance"], _about("Use each until it is full, or all of them evenly.")
+    ] = "fill"
 
     def memory_mb(self, processors: int) -> int:
         return self.htcondor_memory or self.mb_per_processor * processors
