@@ -10,6 +10,7 @@ from vacuum.config.problems import Place, Problem
 from vacuum.config.schema import Count, MachineType, Positive, Settings, Weight
 from vacuum.config.spellings import PER_MACHINE
 from vacuum.config.values import Values, keys_of
+from vacuum.glidein import settings as glidein
 from vacuum.urls import is_web_url
 
 MACHINETYPE_KEYS = keys_of(MachineType)
@@ -44,6 +45,7 @@ def resolve_machinetype(
     _merge_substitutions(fields, own, shared)
     _resolve_files(name, fields, shared.places | own.places)
 
+    glidein.add_defaults(fields)
     if cpus := fields.get("htcondor_cpus"):
         fields["min_processors"] = fields["max_processors"] = cpus
     elif is_vmtype and "max_processors" not in fields:
@@ -86,7 +88,7 @@ def _resolve_files(name: str, fields: dict[str, Any], places: dict[str, Place]) 
         candidates = [Path(directory, value).absolute() for directory in directories]
         return str(next((path for path in candidates if path.exists()), candidates[0]))
 
-    for key in ("user_data", "root_image", "root_public_key"):
+    for key in ("user_data", "root_image", "root_public_key", *glidein.FILE_KEYS):
         if key in fields and "://" not in fields[key]:
             fields[key] = locate(key, fields[key])
     files = fields["user_data_files"]
@@ -96,9 +98,9 @@ def _resolve_files(name: str, fields: dict[str, Any], places: dict[str, Place]) 
 
 
 def _contradictions(machinetype: MachineType) -> dict[str, str]:
-    found = {}
+    found = glidein.contradictions(machinetype)
     model, image, template = machinetype.machine_model, machinetype.root_image, machinetype.user_data
-    if model != "process" and not image:
+    if model not in ("process", "glidein") and not image:
         found["root_image"] = f"{machinetype.name} needs a root_image for machine_model {model}"
     elif image and (model == "docker") != image.startswith("docker://"):
         found["root_image"] = "root_image starts with docker:// when machine_model is docker, and only then"

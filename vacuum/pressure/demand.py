@@ -38,7 +38,11 @@ class Demand:
         self._readings: dict[str, Reading] = {}
 
     def refresh(self, machinetypes: Iterable[MachineType], patience: float) -> None:
-        hinted = {each.name: each for each in machinetypes if each.demand_url or each.demand_schedd}
+        hinted = {
+            each.name: each
+            for each in machinetypes
+            if each.demand_url or each.demand_schedd or each.demand_pool
+        }
         self._readings = {name: self._readings.get(name, Reading(is_pending=True)) for name in hinted}
         self._collect()
         begun = {
@@ -79,7 +83,9 @@ def read_hint(machinetype: MachineType) -> Hint:
 
 def _idle_jobs(machinetype: MachineType) -> int:
     """A program of its own, since the bindings would block the cycle, and share its credentials."""
-    command = ["condor_q", "-allusers", "-totals", "-name", machinetype.demand_schedd or ""]
+    command = ["condor_q", "-allusers", "-totals"]
+    command += ["-name", machinetype.demand_schedd] if machinetype.demand_schedd else ["-global"]
+    asked = f"the schedd {machinetype.demand_schedd}" if machinetype.demand_schedd else "the pool's schedds"
     command += ["-constraint", f"JobStatus == 1 && ({machinetype.demand_constraint or 'true'})"]
     command += ["-pool", machinetype.demand_pool] if machinetype.demand_pool else []
     with tempfile.TemporaryDirectory() as tokens:
@@ -99,8 +105,9 @@ def _idle_jobs(machinetype: MachineType) -> int:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise VacuumError(f"the schedd {machinetype.demand_schedd} does not answer") from None
-    if not (match := re.search(r"^Total for query: (\d+) jobs", result.stdout, re.MULTILINE)):
+            raise VacuumError(f"{asked} did not answer") from None
+    totals = re.findall(r"^Total for query: (\d+) jobs", result.stdout, re.MULTILINE)
+    if not totals and (result.returncode or result.stderr.strip()):
         cause = " ".join(result.stderr.split())[:200]
-        raise VacuumError(f"cannot query the schedd {machinetype.demand_schedd}: {cause}")
-    return int(match[1])
+        raise VacuumError(f"cannot query {asked}: {cause}")
+    return sum(map(int, totals))

@@ -61,6 +61,18 @@ class Queue:
                     self._edit([machine.id], "ChirpShutdownMessage", string_expression(machine.outcome.text))
             self._remove([machine.id for machine in machines], "a machine runs once")
 
+    def dismiss(self, ids: Collection[str], reason: str) -> None:
+        """Stop running machines. The router removes their copies."""
+        with talking("remove jobs from the schedd"):
+            self._remove(list(ids), reason)
+
+    def purge(self, type_pattern: str, reason: str) -> int:
+        """Remove every job of the types that match, and return how many have not left the queue yet."""
+        jobs = f"{OURS} && regexp({string_expression(type_pattern)}, VacuumMachineType)"
+        with talking("remove jobs from the schedd"):
+            self._remove(f"{jobs} && JobStatus != 3", reason)
+            return len(self._schedd.query(jobs, ["ClusterId"]))
+
     def acknowledge(self, ids: Collection[str]) -> None:
         with talking("edit jobs in the schedd"):
             self._edit(list(ids), "VacuumCounted", "true")

@@ -6,6 +6,7 @@ from pathlib import Path
 from vacuum import __version__
 from vacuum.config.schema import MachineType, Settings
 from vacuum.files import read_bounded
+from vacuum.glidein.ordering import order_for
 from vacuum.machine.spec import Spec
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
 from vacuum.urls import is_web_url
@@ -28,7 +29,9 @@ def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[S
     for name, path in machinetype.user_data_files.items():
         values[f"option_{name}"] = values[f"file_{name}"] = read_bounded(Path(path), MAX_BYTES)
 
-    if is_web_url(source):
+    if machinetype.glidein_pool:
+        template = Fetched(order_for(machinetype, cache))
+    elif is_web_url(source):
         template = fetch(source, cache)
     else:
         template = Fetched(read_bounded(Path(source), MAX_BYTES) if source else b"")

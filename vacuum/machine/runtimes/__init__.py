@@ -11,6 +11,7 @@ from vacuum.machine.usage import Usage
 from vacuum.quarantine.entry import Entry
 
 RUNTIMES = {
+    "glidein": "glidein:GlideinRuntime",
     "process": "process:ProcessRuntime",
     "singularity": "apptainer:ApptainerRuntime",
 }
@@ -67,7 +68,7 @@ class Runtime(ABC):
 def guest_locations(model: Model, sandbox: Sandbox) -> dict[str, str]:
     """Where a guest finds its features and outputs: the places that Vac used."""
     match model:
-        case "process":
+        case "process" | "glidein":
             features, outputs = str(sandbox.root), str(sandbox.entry.path)
         case "singularity":
             features = outputs = "/tmp"
