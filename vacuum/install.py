@@ -20,7 +20,7 @@ CONDOR_CONFIG_DIR = Path("/etc/condor/config.d")
 _PACKAGED = Path(__file__).with_name("config.d")
 DROP_INS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "config.d"
 _ACCOUNT_DIRECTORIES = {
-    "submit": (site.PRESSURE_DIR, site.APEL_DIR, site.CLUSTER_DIR, site.LOG_DIR),
+    "submit": (site.PRESSURE_DIR, site.APEL_DIR, site.CLUSTER_DIR, site.TARGET_DIR, site.LOG_DIR),
     "worker": (site.IMAGE_DIR, site.QUARANTINE_DIR, site.ENVIRONMENT_DIR, site.LOG_DIR),
 }
 

@@ -14,5 +14,6 @@ QUARANTINE_DIR = STATE_DIR / "quarantine"
 APEL_DIR = STATE_DIR / "apel"
 ENVIRONMENT_DIR = STATE_DIR / "environments"
 CLUSTER_DIR = STATE_DIR / "clusters"
+TARGET_DIR = STATE_DIR / "targets"
 LOG_DIR = Path("/var/log/htcondor-vacuum")
 PARROT_CACHE = Path("/var/cache/htcondor-parrot")

@@ -2,12 +2,13 @@
 
 import socket
 import subprocess
+import sys
 from collections.abc import Mapping
 
 from vacuum.machine.sandbox import Sandbox
 
-SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-"""Jobs start with no useful PATH."""
+SEARCH_PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{sys.prefix}/tools"
+"""Jobs start with no useful PATH. A bundle brings the tools that a node may lack."""
 
 
 def spawn(
