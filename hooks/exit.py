@@ -4,9 +4,11 @@ This is the job's PostCmd. As a JOB_EXIT hook it would make the starter quit bef
 ends, and HTCondor would run the machine again.
 """
 
+import contextlib
 import os
 from pathlib import Path
 
+from vacuum.errors import VacuumError
 from vacuum.machine.report import report
 from vacuum.machine.sandbox import Sandbox
 from vacuum.outcome import Outcome
@@ -19,4 +21,5 @@ def main() -> None:
     report(sandbox, sandbox.outcome() or sandbox.guest_message() or killed)
     for secret in (sandbox.spec, sandbox.user_data):
         secret.unlink(missing_ok=True)
-    close(sandbox.entry, killed)
+    with contextlib.suppress(VacuumError, OSError):  # The sweep tries again.
+        close(sandbox.entry, killed)

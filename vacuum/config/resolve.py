@@ -1,5 +1,6 @@
 """From a section's values to a finished record: defaults that depend on other keys, and cross-checks."""
 
+import re
 import socket
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ SETTINGS_KEYS = (
     keys_of(Settings)
     | {prefix: MACHINETYPE_KEYS[prefix] for prefix in ("user_data_option_", "user_data_file_")}
     | {"cpu_per_machine": Count, "mb_per_machine": Count, "hs06_per_machine": Positive, "scratch_gb": Weight}
+)
+_DOCKER_IMAGE = re.compile(
+    r"docker://([\w.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@sha256:[0-9a-f]{64})?", re.ASCII
 )
 _INHERITED = ("mb_per_processor", "disk_gb_per_processor", "root_public_key")
 
@@ -104,6 +108,20 @@ def _contradictions(machinetype: MachineType) -> dict[str, str]:
         found["root_image"] = f"{machinetype.name} needs a root_image for machine_model {model}"
     elif image and (model == "docker") != image.startswith("docker://"):
         found["root_image"] = "root_image starts with docker:// when machine_model is docker, and only then"
+    elif image and model == "docker" and not _DOCKER_IMAGE.fullmatch(image):
+        found["root_image"] = "root_image must be like docker://[REGISTRY/]NAME[:TAG], in lower case"
+    elif image and model != "docker" and not image.startswith("/") and not is_web_url(image):
+        found["root_image"] = "root_image must be a file, or an http:// or https:// URL"
+    # Podman reads what follows a comma as further options of the mount, such as its source.
+    if model == "docker" and any(re.search('[,"]', path) for path in machinetype.tmp_binds):
+        found["tmp_binds"] = "with machine_model docker, a path in tmp_binds cannot hold a comma or a quote"
+    if machinetype.image_signing_dn:
+        try:
+            re.compile(machinetype.image_signing_dn)
+        except re.PatternError as error:
+            found["image_signing_dn"] = f"image_signing_dn is not a regular expression: {error}"
+        if model in ("docker", "process"):
+            found["image_signing_dn"] = f"image_signing_dn cannot be checked with machine_model {model}"
     if not template and (
         model == "process"
         or (model in ("docker", "singularity") and machinetype.container_command == "/user_data")

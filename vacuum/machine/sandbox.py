@@ -87,6 +87,11 @@ class Sandbox:
     def guest_message(self) -> Outcome | None:
         return self.entry.guest_message()
 
+    def console_start(self) -> str:
+        """Where a runtime says why it could not start its guest."""
+        with self.console.open(errors="replace") as console:
+            return console.read(4096)
+
     def output_time(self, name: str) -> float | None:
         try:
             return (self.joboutputs / name).lstat().st_mtime

@@ -64,6 +64,7 @@ class Supervisor:
         self._report_usage()
         return (
             outcome
+            or self._runtime.verdict()
             or self._sandbox.guest_message()
             or without_message(seconds, exit_status, self._type.fizzle_seconds)
         )

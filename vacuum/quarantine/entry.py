@@ -69,7 +69,7 @@ class Entry:
             with _opened(self.joboutputs / "shutdown_message", os.O_NOFOLLOW | os.O_NONBLOCK) as descriptor:
                 is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
                 return parse_message(os.read(descriptor, 4096)) if is_file else _NOT_A_FILE
-        except FileNotFoundError:
+        except FileNotFoundError, PermissionError:  # A container's root may own it until the end.
             return None
         except OSError:
             return _NOT_A_FILE
@@ -92,6 +92,11 @@ class Entry:
             return is_fresh
         is_waiting = not (record.started or record.ended)
         return is_waiting and (is_fresh or os.path.lexists(record.job_directory))
+
+
+def entries(directory: Path) -> list[Entry]:
+    """Anything else, such as `lost+found`, is left alone."""
+    return [Entry(path) for path in directory.glob("????????-????-????-????-????????????/")]
 
 
 @contextlib.contextmanager

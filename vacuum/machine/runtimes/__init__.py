@@ -8,11 +8,13 @@ from vacuum.errors import VacuumError
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine
 from vacuum.machine.usage import Usage
+from vacuum.outcome import Outcome
 from vacuum.quarantine.entry import Entry
 
 RUNTIMES = {
     "glidein": "glidein:GlideinRuntime",
     "process": "process:ProcessRuntime",
+    "docker": "docker:DockerRuntime",
     "singularity": "apptainer:ApptainerRuntime",
 }
 """The class for each `machine_model`."""
@@ -25,6 +27,10 @@ class Runtime(ABC):
         self.machine = machine
         self.sandbox = sandbox
         self.locations = guest_locations(machine.machinetype.machine_model, sandbox)
+
+    def environment(self) -> dict[str, str]:
+        """$MACHINEFEATURES, $JOBFEATURES and $JOBOUTPUTS."""
+        return {name.upper(): location for name, location in self.locations.items()}
 
     @classmethod
     @abstractmethod
@@ -56,6 +62,10 @@ class Runtime(ABC):
 
         The supervisor asks now and then, just before `destroy` and after it, and keeps the largest figures.
         """
+
+    def verdict(self) -> Outcome | None:
+        """After `destroy`: why the guest ended, if the runtime knows better than the guest."""
+        return None
 
     @classmethod  # noqa: B027
     def reap(cls, entry: Entry) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 import subprocess
 import tempfile
@@ -10,11 +11,13 @@ from typing import override
 
 from vacuum.errors import VacuumError
 from vacuum.images import obtain
-from vacuum.machine.blame import ExperimentError
+from vacuum.machine.blame import ExperimentError, blame
 from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
+from vacuum.machine.runtimes.mounts import Bind, container_binds
 from vacuum.machine.runtimes.process import ProcessRuntime
 from vacuum.machine.runtimes.spawn import SEARCH_PATH
 from vacuum.machine.sandbox import Sandbox
+from vacuum.outcome import Outcome
 
 # With --contain, whatever the node's apptainer.conf binds by default would still be visible.
 _CONTAINED = "--userns --containall --no-eval --no-mount bind-paths,hostfs,cwd --cwd /tmp"
@@ -33,18 +36,14 @@ class ApptainerRuntime(ProcessRuntime):
                 (image / name).mkdir(parents=True)
             for name in ("bin", "lib", "lib64"):
                 (image / name).symlink_to(f"usr/{name}")
-            command = [*_exec(), "--mount", _bind(Path("/usr"), "/usr", "ro"), str(image), "/bin/true"]
+            command = [*_exec(), "--mount", _mount(Bind(Path("/usr"), "/usr")), str(image), "/bin/true"]
             if spawn_isolated(command, sandbox, {}).wait():
                 raise VacuumError(f"Apptainer cannot start a container: {sandbox.console.read_text()}")
 
     @override
     def prepare(self) -> None:
-        machinetype = self.machine.machinetype
         _exec()
         self._image()
-        for repository in machinetype.cvmfs_repositories:
-            if not Path("/cvmfs", repository).is_dir():
-                raise VacuumError(f"/cvmfs/{repository} is not mounted")
         (self.sandbox.root / "resolv.conf").write_text(resolver_config())
         (self.sandbox.root / "hosts").write_text(
             f"127.0.0.1 localhost {self.machine.hostname}\n::1 localhost\n"
@@ -58,6 +57,15 @@ class ApptainerRuntime(ProcessRuntime):
         command += [self._image(), machinetype.container_command]
         passed_in = {f"APPTAINERENV_{name}": value for name, value in environment.items()}
         return spawn_isolated(command, self.sandbox, passed_in)
+
+    @override
+    def verdict(self) -> Outcome | None:
+        """Apptainer's own failure would otherwise read as a guest that found no work."""
+        fatal = re.search(r"(?m)^(?:\x1b\S*?m)?FATAL:\S*\s+(.*)", self.sandbox.console_start())
+        if not (fatal and self._child and self._child.returncode == 255):
+            return None
+        is_the_image = self.machine.machinetype.container_command in fatal[1] or "squashfs" in fatal[1]
+        return blame((ExperimentError if is_the_image else VacuumError)(f"Apptainer failed: {fatal[1]}"))
 
     def _image(self) -> str:
         machinetype = self.machine.machinetype
@@ -73,21 +81,9 @@ class ApptainerRuntime(ProcessRuntime):
         return image.path
 
     def _mounts(self) -> list[str]:
-        sandbox, machinetype = self.sandbox, self.machine.machinetype
-        mounts = [
-            _bind(sandbox.user_data, "/user_data", "ro"),
-            _bind(sandbox.root / "resolv.conf", "/etc/resolv.conf", "ro"),
-            _bind(sandbox.root / "hosts", "/etc/hosts", "ro"),
-            _bind(sandbox.machinefeatures, "/tmp/machinefeatures", "ro"),
-            _bind(sandbox.jobfeatures, "/tmp/jobfeatures", "ro"),
-            _bind(sandbox.joboutputs, "/tmp/joboutputs"),
-        ]
-        if machinetype.cvmfs_repositories:
-            mounts.append(_bind(Path("/cvmfs"), "/cvmfs", "ro"))
-        for number, destination in enumerate(machinetype.tmp_binds):
-            (source := sandbox.scratch / f"bind{number}").mkdir()
-            mounts.append(_bind(source, destination))
-        return mounts
+        binds = container_binds(self.machine.machinetype, self.sandbox)
+        binds += [Bind(self.sandbox.root / name, f"/etc/{name}") for name in ("resolv.conf", "hosts")]
+        return [_mount(each) for each in binds]
 
 
 def _exec() -> list[str]:
@@ -96,10 +92,15 @@ def _exec() -> list[str]:
     return [program, "--quiet", "exec", *_CONTAINED.split()]
 
 
-def _bind(source: Path, destination: str, *options: str) -> str:
+def _mount(bind: Bind) -> str:
     """--mount takes one line of CSV, so that paths may hold commas and colons."""
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(
-        ["type=bind", f"source={source}", f"destination={destination}", *options]
+        [
+            "type=bind",
+            f"source={bind.source}",
+            f"destination={bind.target}",
+            *([] if bind.writable else ["ro"]),
+        ]
     )
     return line.getvalue()

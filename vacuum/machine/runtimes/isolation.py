@@ -7,7 +7,7 @@ import contextlib
 import shutil
 import socket
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,12 +19,6 @@ from vacuum.machine.sandbox import Sandbox
 _RESOLVER = "169.254.1.1"
 _NODE = "169.254.1.2"
 _PROGRAMS = {"unshare": "util-linux", "setpriv": "util-linux", "nft": "nftables", "pasta": "passt"}
-
-# A cloud's metadata service hands out the node's own credentials. A route would not do in place of this
-# filter, because a socket that is bound to a device ignores routes.
-_FILTER = f"""table inet guest {{ chain output {{ type filter hook output priority 0;
-    ip daddr {_RESOLVER} th dport 53 accept; %s
-    ip daddr 169.254.0.0/16 reject; ip6 daddr fd00:ec2::254 reject; }}; }}"""
 
 # Standard input is a socket to the parent: "the namespaces exist", then "the network is up".
 _FIRST_PROCESS = """nft "$0" && echo >&0 && read -r _ &&
@@ -43,12 +37,13 @@ class Ports(Struct, frozen=True):
     def rules(self) -> str:
         """The guest has the node's address as its own, so connections meant for the node are diverted."""
         if not (self.listen or self.reach):
-            return _FILTER % ""
+            return firewall([_RESOLVER])
         own = "".join(f"tcp dport {port} return; " for port in self.listen)
         local = "fib daddr type local ip daddr != 127.0.0.0/8"
         diverted = "".join(f"{local} tcp dport {low}-{high} dnat to {_NODE}; " for low, high in self.reach)
+        accepted = [f"ip daddr {_NODE} ct {state}" for state in ("status dnat", "direction reply")]
         return (
-            _FILTER % f"ip daddr {_NODE} ct status dnat accept; ip daddr {_NODE} ct direction reply accept;"
+            firewall([_RESOLVER], accepted=accepted)
             + f"; table ip node {{ chain output {{ type nat hook output priority -100; {own}{diverted}}}; }}"
         )
 
@@ -75,6 +70,27 @@ def spawn_isolated(
         _connect(child.pid, ports)
         ours.sendall(b"\n")
     return child
+
+
+def firewall(name_servers: Iterable[str], closed: Iterable[str] = (), accepted: Iterable[str] = ()) -> str:
+    """Rules for nft in a guest's network namespace. Name servers stay open, wherever they are.
+
+    A cloud's metadata service hands out the node's own credentials. A route would not do in place of this
+    filter, because a socket that is bound to a device ignores routes.
+    """
+
+    def to(address: str) -> str:
+        return f"{'ip6' if ':' in address else 'ip'} daddr {address}"
+
+    rules = [
+        "oif lo accept",
+        "icmpv6 type { nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert } accept",
+        *(f"{match} accept" for match in accepted),
+        *(f"{to(server)} th dport 53 accept" for server in name_servers),
+        *(f"{to(network)} reject" for network in ("169.254.0.0/16", "fd00:ec2::254", *closed)),
+    ]
+    chain = "; ".join(["type filter hook output priority 0", *rules])
+    return f"table inet guest {{ chain output {{ {chain}; }}; }}"
 
 
 def resolver_config() -> str:

@@ -28,7 +28,7 @@ class ProcessRuntime(Runtime):
 
     @override
     def start(self) -> int:
-        self._child = self._spawn({name.upper(): location for name, location in self.locations.items()})
+        self._child = self._spawn(self.environment())
         self._tree = ProcessTree(self._child.pid)
         return os.pidfd_open(self._child.pid)
 
