@@ -1,10 +1,9 @@
-import logging
-import logging.handlers
 from pathlib import Path
 
 import click
 
 from vacuum.account import become, find_account
+from vacuum.cli._log import logging_to
 from vacuum.cli._options import config_option
 
 
@@ -21,15 +20,5 @@ def command(config_path: Path | None, once: bool, log: Path | None) -> None:
     # Only now: HTCondor's library notes who the user is when it is loaded.
     from vacuum.pressure.daemon import run_forever, run_once
 
-    handler = (
-        logging.handlers.RotatingFileHandler(log, maxBytes=10 * 2**20, backupCount=3)
-        if log
-        else logging.StreamHandler()
-    )
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[handler])
-    try:
+    with logging_to(log):
         (run_once if once else run_forever)(config_path)
-    except Exception:
-        if log:  # The master discards standard error.
-            logging.exception("stopping")
-        raise
