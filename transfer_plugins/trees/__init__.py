@@ -1,0 +1,1 @@
+"""Remote software that looks local: a GROW-FS tree at a path of the program's choosing, with no root."""

@@ -1,0 +1,186 @@
+"""HTTP over kept connections, through a list of proxies with fail-over."""
+
+import contextlib
+import functools
+import http.client
+import ssl
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urljoin, urlsplit
+
+import urllib3
+from urllib3 import BaseHTTPResponse
+
+from transfer_plugins import drafts
+from transfer_plugins.engine import CHUNK, Run
+from transfer_plugins.failures import Cause, TransferError, explain, innermost
+from transfer_plugins.plugin import VERSION
+from transfer_plugins.urls import is_local
+
+DIRECT = "DIRECT"
+_REDIRECTS = 10
+_CONNECT_SECONDS = 10
+_SHUN_SECONDS = 300
+_BY_STATUS = {
+    **dict.fromkeys((404, 410), Cause.MISSING),
+    **dict.fromkeys((408, 429, 500, 502, 503, 504), Cause.INTERRUPTED),
+    401: Cause.UNAUTHENTICATED,
+    403: Cause.FORBIDDEN,
+    407: Cause.UNAUTHENTICATED,
+    413: Cause.QUOTA,
+    507: Cause.NO_SPACE,
+}
+
+
+class Web:
+    """Each method makes one attempt, which may try every proxy. `Run.retry` makes the further ones."""
+
+    def __init__(self, run: Run, proxies: Sequence[str] = ()) -> None:
+        self._run = run
+        self._proxies = list(proxies) or [DIRECT]
+        self._shunned: dict[str, float] = {}
+        self._manager = functools.cache(self._new_manager)
+
+    def download(
+        self,
+        url: str,
+        path: Path,
+        headers: Mapping[str, str],
+        size: int | None = None,
+        sha1: str | None = None,
+    ) -> int:
+        with self.get(url, headers) as chunks:
+            return drafts.write(path, chunks, size=size, sha1=sha1)
+
+    def read(self, url: str, headers: Mapping[str, str], limit: int) -> bytes:
+        body = bytearray()
+        with self.get(url, headers) as chunks:
+            for chunk in chunks:
+                body += chunk
+                if len(body) > limit:
+                    raise TransferError(Cause.REFUSED, f"it is larger than the limit of {limit:,} bytes")
+        return bytes(body)
+
+    @contextlib.contextmanager
+    def get(self, url: str, headers: Mapping[str, str]) -> Iterator[Iterator[bytes]]:
+        with self._request("GET", url, headers) as response:
+            if response.status != 200:
+                raise _refusal(response)
+            yield self._body(response)
+
+    def send(self, method: str, url: str, headers: Mapping[str, str], path: Path | None = None) -> int:
+        size = path.stat().st_size if path else 0
+        with self._request(method, url, {**headers, "Content-Length": str(size)}, path) as response:
+            if response.status not in (200, 201, 204):
+                raise _refusal(response)
+        return size
+
+    def _body(self, response: BaseHTTPResponse) -> Iterator[bytes]:
+        return self._run.watched(iter(lambda: response.read1(CHUNK, decode_content=False), b""))
+
+    @contextlib.contextmanager
+    def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: Path | None = None
+    ) -> Iterator[BaseHTTPResponse]:
+        headers = {"User-Agent": f"htcondor-vacuum-transfer/{VERSION}", **headers}
+        for _ in range(_REDIRECTS):
+            proxy, response = self._open(method, url, headers, body)
+            try:
+                location = response.get_redirect_location()
+                if not location or (method != "GET" and response.status not in (307, 308)):
+                    yield response
+                    return
+            except urllib3.exceptions.HTTPError as error:
+                raise self._failure(proxy, error) from None
+            finally:
+                _release(response)
+            source, url = url, urljoin(url, location)
+            _check_redirect(source, url)
+            if urlsplit(source)[:2] != urlsplit(url)[:2]:
+                headers = {name: value for name, value in headers.items() if name != "Authorization"}
+        raise TransferError(Cause.REFUSED, f"more than {_REDIRECTS} redirects")
+
+    def _open(
+        self, method: str, url: str, headers: Mapping[str, str], body: Path | None
+    ) -> tuple[str, BaseHTTPResponse]:
+        """The first answer that is not a proxy's own fault. Proxies that failed lately come last."""
+        now, seconds = time.monotonic(), self._run.timeout
+        for proxy in sorted(self._proxies, key=lambda proxy: max(self._shunned.get(proxy, 0), now)):
+            try:
+                response = self._manager(proxy, url.startswith("https:")).urlopen(
+                    method,
+                    url,
+                    headers=headers,
+                    body=body and self._run.watched(drafts.read(body)),
+                    timeout=urllib3.Timeout(connect=min(seconds, _CONNECT_SECONDS), read=seconds),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                    decode_content=False,
+                )
+            except urllib3.exceptions.HTTPError as error:
+                failure = self._failure(proxy, error)
+                continue
+            if proxy == DIRECT or not (
+                "X-Squid-Error" in response.headers or response.status in (502, 503, 504)
+            ):
+                return proxy, response
+            _release(response)
+            failure = self._failure(proxy, _refusal(response))
+        raise failure
+
+    def _failure(self, proxy: str, error: Exception) -> TransferError:
+        inner = error if isinstance(error, TransferError) else innermost(error)
+        if isinstance(inner, http.client.HTTPException | urllib3.exceptions.ProtocolError):
+            inner = EOFError()
+        failure = explain(inner)
+        if proxy == DIRECT:
+            return failure
+        self._shunned[proxy] = time.monotonic() + _SHUN_SECONDS
+        failure.server = urlsplit(proxy).netloc.rpartition("@")[2]
+        return failure.about(f"through the proxy {failure.server}")
+
+    def _new_manager(self, proxy: str, secure: bool) -> urllib3.PoolManager:
+        context = None
+        if secure:  # Reading the authorities takes longer than a small transfer.
+            context = ssl.create_default_context()
+            grid = self._run.settings.environment.get("X509_CERT_DIR", "/etc/grid-security/certificates")
+            context.load_verify_locations(capath=grid)
+        if proxy == DIRECT:
+            return urllib3.PoolManager(maxsize=self._run.parallel, ssl_context=context)
+        login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
+        return urllib3.ProxyManager(
+            proxy, proxy_headers=login, maxsize=self._run.parallel, ssl_context=context
+        )
+
+
+def cause_of_status(status: int) -> Cause:
+    return _BY_STATUS.get(status, Cause.REFUSED)
+
+
+def _release(response: BaseHTTPResponse) -> None:
+    """Keep the connection if little or nothing of the body is left on it."""
+    if response.length_remaining is not None and response.length_remaining < 2**14 and response.status != 200:
+        response.drain_conn()
+    response.close()
+    response.release_conn()
+
+
+def _refusal(response: BaseHTTPResponse) -> TransferError:
+    status, wait = response.status, response.headers.get("Retry-After", "")
+    message = f"HTTP {status} {http.client.responses.get(status, '')}".strip()
+    cause = cause_of_status(status)
+    if status == 401:
+        message += ": the token is missing, expired or invalid"
+    if squid_error := response.headers.get("X-Squid-Error"):
+        message += f" ({squid_error[:40]})"
+        cause = Cause.CONTACT if squid_error.startswith("ERR_CONNECT_FAIL") else cause
+    return TransferError(cause, message, code=status, wait=int(wait) if wait.isdecimal() else 0)
+
+
+def _check_redirect(source: str, target: str) -> None:
+    if not target.startswith(("https:",) if source.startswith("https:") else ("http:", "https:")):
+        raise TransferError(Cause.REFUSED, "it redirects to another or a less secure protocol")
+    if is_local(target) and not is_local(source):
+        raise TransferError(Cause.REFUSED, "it redirects to an address on this host")
