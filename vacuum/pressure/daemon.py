@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from vacuum import site
+from vacuum.clusters.reconcile import with_clusters
 from vacuum.config.load import Config, config_files, load_config
 from vacuum.errors import VacuumError
 from vacuum.pressure.cycle import Pressure
@@ -22,9 +23,11 @@ def run_once(config_path: Path | None) -> None:
     """One cycle. Sound types are served even if it then fails for another's sake."""
     config = load_config(config_path)
     pressure = _sole_pressure()
-    pressure.cycle(config, patience=2 * TIME_LIMIT_SECONDS)
+    cluster_faults = set[str]()
+    pressure.cycle(with_clusters(config, cluster_faults), patience=2 * TIME_LIMIT_SECONDS)
     config.checked()
-    if faults := [f"{name}: {state.fault}" for name, state in pressure.state.types.items() if state.fault]:
+    faults = [f"{name}: {state.fault}" for name, state in pressure.state.types.items() if state.fault]
+    if faults := faults + sorted(cluster_faults):
         raise VacuumError("; ".join(faults))
 
 
@@ -44,7 +47,7 @@ def run_forever(config_path: Path | None) -> None:
             faults.add(str(error))
         try:
             if config:
-                pressure.cycle(config, patience=1)
+                pressure.cycle(with_clusters(config, faults), patience=1)
         except (VacuumError, OSError) as error:
             faults.add(str(error))
         for fault in sorted(faults - reported):
