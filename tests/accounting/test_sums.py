@@ -73,7 +73,10 @@ def test_sources_jobs_that_never_ran_and_other_peoples_jobs_give_nothing(site, a
         ({"LastRemoteWallClockTime": 200.0, "RemoteUserCpu": 100.0, "ChirpGuestCpuSeconds": 150}, 600, 550),
         ({"RemoteWallClockTime": 0.0, "LastJobLeaseRenewal": END - 50, "JobStatus": 3}, 550, 500),
         ({"RemoteWallClockTime": "6.0E+02", "ChirpGuestCpuSeconds": "RemoteUserCpu * 2"}, 600, 1000),
-        ({"RemoteWallClockTime": None, "remotewallclocktime": 77}, 77, 500),
+        ({"RemoteWallClockTime": None, "remotewallclocktime": 777}, 777, 500),
+        ({"RemoteWallClockTime": 23.0, "LastRemoteWallClockTime": 23.0, "NumJobStarts": 0}, 600, 500),
+        ({"RemoteWallClockTime": 90.0, "LastJobLeaseRenewal": END - 510, "JobStatus": 3}, 90, 500),
+        ({"RemoteWallClockTime": 90.0, "JobCurrentStartDate": END - 40}, 90, 500),
         ({"RoutedFromJobId": None}, 600, 500),
     ],
 )

@@ -24,7 +24,7 @@ from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
 
 GAP, SET_ASIDE = "gap", "set-aside"
-_ROWS_PER_COMMIT = 10_000
+_ROWS_PER_COMMIT = 5000
 
 
 class Collector:

@@ -130,11 +130,11 @@ def _usage(ad: Ad, remote: bool) -> Job | None:
         raise BadAd("its GlobalJobId is too long for APEL")
     if not (end := number(_COMPLETED) or number(_LEFT)):
         raise BadAd("it has neither CompletionDate nor EnteredCurrentStatus")
-    if not (wall := number(_WALL)):
-        if ad.raw(_WALL) is None and not remote:
-            raise BadAd("it started, but has no RemoteWallClockTime")
-        # The schedd adds an attempt's time when its shadow exits, which a schedd that was killed never saw.
-        wall = max(0, min(end, number(_LAST_SEEN)) - (number(_LAST_STARTED) or start or end))
+    if not (wall := number(_WALL)) and ad.raw(_WALL) is None and not remote:
+        raise BadAd("it started, but has no RemoteWallClockTime")
+    # The schedd adds a shadow's time when it exits, so one that was killed misses all before its restart.
+    if 0 < (last_start := number(_LAST_STARTED)) <= (last_seen := number(_LAST_SEEN)) <= end:
+        wall = max(wall, last_seen - last_start)
     start = start or max(0, end - wall)
     if end < start:
         raise BadAd(f"it ended {start - end:.0f} s before it started")

@@ -16,7 +16,7 @@ from vacuum.accounting.records import SYNC, Job, family, formatter, messages
 from vacuum.accounting.summaries import summary_records, sync_records
 from vacuum.config.schema import Settings
 
-_BATCH = 10_000
+_BATCH = 5000
 # APEL refuses a summary for a month that has not begun. The + keeps SQLite from starting with the series.
 _READY = """sent_as IS NULL AND end < :next_month AND +series IN (
     SELECT series FROM series
