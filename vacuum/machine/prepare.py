@@ -12,7 +12,7 @@ from vacuum import site
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
 from vacuum.machine.features import write_tokens
-from vacuum.machine.runtimes import runtime_for
+from vacuum.machine.runtimes import runtime_class, runtime_for
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine, Slot, Spec, user_data
 from vacuum.quarantine.entry import Record
@@ -20,7 +20,7 @@ from vacuum.urls import without_secrets
 
 
 def prepare(sandbox: Sandbox, spec: Spec, slot: Slot) -> Machine:
-    machine = new_machine(spec, slot)
+    machine = new_machine(spec, runtime_class(spec.machinetype.machine_model).guest_slot(slot))
     sandbox.create(machine.uuid)
     sandbox.entry.occupy()
     sandbox.entry.save(_record(sandbox, machine, spec.template))
@@ -34,7 +34,7 @@ def prepare(sandbox: Sandbox, spec: Spec, slot: Slot) -> Machine:
 
 def new_machine(spec: Spec, slot: Slot) -> Machine:
     machinetype = msgspec.structs.replace(spec.machinetype, user_data_options={})
-    return Machine(machinetype, spec.settings, slot, str(uuid.uuid4()))
+    return Machine(machinetype, spec.settings, slot, str(uuid.uuid4()), spec.root_key)
 
 
 def prepare_job(sandbox: Sandbox) -> Machine:

@@ -16,6 +16,7 @@ class Spec(Struct, frozen=True):
     template: bytes
     values: dict[str, bytes]
     tokens: dict[str, bytes] = {}
+    root_key: str = ""
 
 
 class Slot(Struct, frozen=True):
@@ -34,6 +35,7 @@ class Machine(Struct, frozen=True):
     settings: Settings
     slot: Slot
     uuid: str
+    root_key: str = ""
 
     @property
     def hostname(self) -> str:

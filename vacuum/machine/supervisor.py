@@ -19,7 +19,7 @@ from vacuum.machine.blame import blame
 from vacuum.machine.features import write_features, write_tokens
 from vacuum.machine.notice import read_notice
 from vacuum.machine.report import chirp, report
-from vacuum.machine.runtimes import runtime_for
+from vacuum.machine.runtimes import Runtime, runtime_for
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine
 from vacuum.machine.usage import Usage
@@ -32,9 +32,9 @@ _CYCLES_BETWEEN_CONTACTS = 6
 
 
 class Supervisor:
-    def __init__(self, machine: Machine, sandbox: Sandbox) -> None:
+    def __init__(self, machine: Machine, sandbox: Sandbox, runtime: Runtime | None = None) -> None:
         self._machine, self._type, self._sandbox = machine, machine.machinetype, sandbox
-        self._runtime = runtime_for(machine, sandbox)
+        self._runtime = runtime or runtime_for(machine, sandbox)
         self._stop_requests = _stop_requests()
         self._start = time.time()
         self._shutdown_time = machine.settings.shutdown_time
@@ -68,6 +68,10 @@ class Supervisor:
             or self._sandbox.guest_message()
             or without_message(seconds, exit_status, self._type.fizzle_seconds)
         )
+
+    @property
+    def usage(self) -> Usage:
+        return self._usage
 
     def _watch(self, ended: int) -> Outcome | None:
         """Wait for the guest to end by itself, or for a cause to stop it."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vacuum.classads import string_expression
 from vacuum.config.schema import MachineType, Settings
+from vacuum.machine.runtimes import can_run
 
 _DEFAULT_DISK_GB = 1
 _SLACK_SECONDS = 30
@@ -48,7 +49,7 @@ def describe(
         "MY.VacuumMachineType": _text(machinetype.name),
         "MY.VacuumSpace": _text(settings.vac_space),
         "MY.VacuumInput": _text(str(spec_file)),
-        "MY.VacuumRequirements": _requirements(machinetype, uid_domain).replace("$", "$(DOLLAR)"),
+        "MY.VacuumRequirements": _requirements(machinetype, settings, uid_domain).replace("$", "$(DOLLAR)"),
     }
     if machinetype.accounting_fqan:
         description["MY.VacuumFQAN"] = _text(machinetype.accounting_fqan)
@@ -64,11 +65,11 @@ def digest_of(description: dict[str, str]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
 
 
-def _requirements(machinetype: MachineType, uid_domain: str) -> str:
+def _requirements(machinetype: MachineType, settings: Settings, uid_domain: str) -> str:
     terms = [
         # An evicted copy would otherwise run again without passing the gate.
         "(MY.NumShadowStarts ?: 0) == 0",
-        f'stringListMember("{machinetype.machine_model}", TARGET.VacuumModels)',
+        can_run(machinetype.machine_model, settings),
         # In another domain the job would run as `nobody`.
         f"TARGET.UidDomain == {string_expression(uid_domain)}",
         "TARGET.Cpus >= RequestCpus && TARGET.Memory >= RequestMemory && TARGET.Disk >= RequestDisk",

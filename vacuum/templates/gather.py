@@ -7,6 +7,8 @@ from vacuum import __version__
 from vacuum.config.schema import MachineType, Settings
 from vacuum.files import read_bounded
 from vacuum.glidein.ordering import order_for
+from vacuum.machine.guest.identity import read_public_key
+from vacuum.machine.runtimes import VM_MODELS
 from vacuum.machine.spec import Spec
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
 from vacuum.urls import is_web_url
@@ -35,4 +37,10 @@ def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[S
         template = fetch(source, cache)
     else:
         template = Fetched(read_bounded(Path(source), MAX_BYTES) if source else b"")
-    return Spec(machinetype, settings, template.content, values), template.outage
+    spec = Spec(machinetype, settings, template.content, values, root_key=_root_key(machinetype))
+    return spec, template.outage
+
+
+def _root_key(machinetype: MachineType) -> str:
+    key = machinetype.root_public_key
+    return read_public_key(Path(key)) if key and machinetype.machine_model in VM_MODELS else ""

@@ -3,14 +3,15 @@
 import pkgutil
 from abc import ABC, abstractmethod
 
-from vacuum.config.schema import Model
+from vacuum.config.schema import Model, Settings
 from vacuum.errors import VacuumError
 from vacuum.machine.sandbox import Sandbox
-from vacuum.machine.spec import Machine
+from vacuum.machine.spec import Machine, Slot
 from vacuum.machine.usage import Usage
 from vacuum.outcome import Outcome
 from vacuum.quarantine.entry import Entry
 
+VM_MODELS = ("cernvm3", "cernvm4", "vm-raw")
 RUNTIMES = {
     "glidein": "glidein:GlideinRuntime",
     "process": "process:ProcessRuntime",
@@ -67,6 +68,11 @@ class Runtime(ABC):
         """After `destroy`: why the guest ended, if the runtime knows better than the guest."""
         return None
 
+    @classmethod
+    def guest_slot(cls, slot: Slot) -> Slot:
+        """What is left of the slot for the guest."""
+        return slot
+
     @classmethod  # noqa: B027
     def reap(cls, entry: Entry) -> None:
         """Clean up after a guest whose supervisor is gone, and perhaps its sandbox too.
@@ -88,6 +94,12 @@ def guest_locations(model: Model, sandbox: Sandbox) -> dict[str, str]:
             features = outputs = "http://169.254.169.253"
     parents = {"machinefeatures": features, "jobfeatures": features, "joboutputs": outputs}
     return {name: f"{parent}/{name}" for name, parent in parents.items()}
+
+
+def can_run(model: Model, settings: Settings) -> str:
+    """A ClassAd expression for the slots whose node has passed the model's probe."""
+    advertised = "emulated-vm" if model in VM_MODELS and settings.allow_emulation else model
+    return f'stringListMember("{advertised}", TARGET.VacuumModels)'
 
 
 def runtime_class(model: str) -> type[Runtime]:

@@ -21,7 +21,7 @@ _NODE = "169.254.1.2"
 _PROGRAMS = {"unshare": "util-linux", "setpriv": "util-linux", "nft": "nftables", "pasta": "passt"}
 
 # Standard input is a socket to the parent: "the namespaces exist", then "the network is up".
-_FIRST_PROCESS = """nft "$0" && echo >&0 && read -r _ &&
+_FIRST_PROCESS = """nft "$0" && {set_up} && echo >&0 && read -r _ &&
     exec setpriv --inh-caps=-all --ambient-caps=-all --no-new-privs "$@" </dev/null"""
 
 _NAMESPACES = "--user --map-current-user --keep-caps --net --ipc --pid --fork --kill-child --mount-proc"
@@ -53,14 +53,22 @@ class Ports(Struct, frozen=True):
 
 
 def spawn_isolated(
-    command: list[str], sandbox: Sandbox, environment: Mapping[str, str], ports: Ports | None = None
+    command: list[str],
+    sandbox: Sandbox,
+    environment: Mapping[str, str],
+    ports: Ports | None = None,
+    set_up: str = "true",
 ) -> subprocess.Popen[bytes]:
-    """Like `spawn`, in new user, mount, PID, IPC and network namespaces."""
+    """Like `spawn`, in new user, mount, PID, IPC and network namespaces.
+
+    The shell command `set_up` runs there with capabilities, before those are dropped.
+    """
     for program, package in _PROGRAMS.items():
         if not shutil.which(program, path=SEARCH_PATH):
             raise VacuumError(f"{program} is missing; install the {package} package")
     ports = ports or Ports()
-    isolated = ["unshare", *_NAMESPACES.split(), "sh", "-c", _FIRST_PROCESS, ports.rules(), *command]
+    script = _FIRST_PROCESS.format(set_up=set_up)
+    isolated = ["unshare", *_NAMESPACES.split(), "sh", "-c", script, ports.rules(), *command]
     ours, theirs = socket.socketpair()
     with ours:  # If this closes early, the child ends without running the command.
         with theirs:
