@@ -74,6 +74,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     quarantine_gb: Annotated[
         Positive | None, _about("Size of each node's quarantine. Default: a fifth of its file system.")
     ] = None
+    pipe_max_processors: Annotated[Count, _about("Most processors that a pipe can give a machine.")] = 8
+    pipe_max_wallclock_seconds: Annotated[Duration, _about("Longest lifetime that a pipe can set.")] = 345600
+    pipe_max_disk_gb_per_processor: Annotated[
+        Positive, _about("Most disk that a pipe can ask for, unless `disk_gb_per_processor` is set.")
+    ] = 40
+    pipe_min_backoff_seconds: Annotated[Seconds, _about("Least back-off that a pipe can set.")] = 10
     htcondor_cycle_seconds: Annotated[Duration, _about("Time between the pressure script's cycles.")] = 10
     hepscore23_per_processor: Annotated[Positive | None, _about("For APEL, where a node has none.")] = None
     apel_records: Annotated[ApelRecords, _about("The kind of record that APEL is sent.")] = "jobs-v0.3"
@@ -101,6 +107,7 @@ class MachineType(Struct, frozen=True, kw_only=True):
     user_data_proxy_key: Annotated[Line | None, _about("The issuer's key. Default: `x509key.pem`.")] = None
     legacy_proxy: Annotated[bool, _about("Make the proxy in Globus's form from before RFC 3820.")] = False
     token_files: Annotated[dict[str, Line], _about("A file kept fresh as the job feature `token_X`.")] = {}
+    vacuum_pipe_url: Annotated[Line | None, _about("The Vacuum Pipe that describes this type.")] = None
     machinetype_path: Annotated[AbsolutePath | None, _about("Relative names resolve in its `files`.")] = None
     container_command: Annotated[Line, _about("The program to run in a container.")] = "/user_data"
     cvmfs_repositories: Annotated[tuple[FileName, ...], _about("Repositories that must be there.")] = ()

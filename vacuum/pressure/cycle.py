@@ -14,6 +14,7 @@ from vacuum.pressure.demand import Demand
 from vacuum.pressure.learning import learn
 from vacuum.pressure.machines import Phase, QueuedMachine
 from vacuum.pressure.schedd import Queue
+from vacuum.pressure.shares import new_priorities
 from vacuum.pressure.specs import Specs
 from vacuum.pressure.state import TypeState, load_state, save_state
 
@@ -49,7 +50,7 @@ class Pressure:
             self.state.types.setdefault(name, TypeState())
             faults[name] = f"{problem.place}: {problem.message}"
         # While the config has errors, a missing type may only have a misspelt header.
-        for name in [] if config.errors else self.state.types.keys() - config.machinetypes.keys():
+        for name in [] if config.errors else self.state.types.keys() - faults.keys():
             if not by_type[name]:
                 del self.state.types[name]
                 self._specs.forget(name)
@@ -59,6 +60,7 @@ class Pressure:
         save_state(self._directory, self.state)
         queue.acknowledge([machine.id for machine in machines if machine.unacknowledged])
         queue.retire([machine for machine in machines if machine.phase is Phase.STRANDED])
+        queue.prioritise(new_priorities(config.machinetypes, machines))
         for name in by_type.keys() - wanted.keys():
             queue.withdraw([machine.id for machine in _waiting(by_type[name])])
         for name, count in wanted.items():

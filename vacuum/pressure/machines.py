@@ -12,7 +12,7 @@ type Ad = Mapping[str, Any]
 
 ATTRIBUTES = """ClusterId ProcId JobStatus QDate EnteredCurrentStatus JobStartDate CompletionDate
     NumShadowStarts CpusProvisioned RoutedFromJobId Managed RemoteHost LastRemoteHost HoldReason VacateReason ExitCode
-    ChirpShutdownCode ChirpShutdownMessage VacuumMachineType VacuumDigest VacuumCounted""".split()
+    ChirpShutdownCode ChirpShutdownMessage VacuumMachineType VacuumDigest VacuumCounted JobPrio""".split()
 
 
 class Status(IntEnum):
@@ -44,6 +44,8 @@ class QueuedMachine(Struct, frozen=True):
     node: str = ""
     """The startd's name."""
     processors: int = 1
+    copy_id: str = ""
+    priority: int = 0
     unacknowledged: bool = False
     """Completed, and staying in the queue until it is marked as counted."""
 
@@ -98,6 +100,8 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
         outcome=outcome,
         node=(job.get("RemoteHost") or job.get("LastRemoteHost") or "").partition("@")[2],
         processors=job.get("CpusProvisioned", 1),
+        copy_id=f"{copy['ClusterId']}.{copy['ProcId']}" if copy else "",
+        priority=job.get("JobPrio", 0),
         unacknowledged=source["JobStatus"] == Status.COMPLETED and not source.get("VacuumCounted"),
     )
 

@@ -77,6 +77,11 @@ class Queue:
         with talking("edit jobs in the schedd"):
             self._edit(list(ids), "VacuumCounted", "true")
 
+    def prioritise(self, ids_by_priority: dict[int, list[str]]) -> None:
+        with talking("edit jobs in the schedd"):
+            for priority, ids in ids_by_priority.items():
+                self._edit(ids, "JobPrio", str(priority))
+
     def _edit(self, ids: list[str], attribute: str, expression: str) -> None:
         if ids:
             self._schedd.edit(ids, attribute, expression)
