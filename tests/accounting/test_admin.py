@@ -173,6 +173,7 @@ def test_runs_at_the_same_time_as_root_publish_once_and_leave_the_owners_files(p
         ({}, ["--per-job-dir", "/no/directory"], "/no/directory is not a directory"),
         ({}, ["usage"], "there is no ledger in"),
         ({"gocdb_sitname": "X"}, [], "did you mean gocdb_sitename?"),
+        ({"gocdb_sitename": "SITE  # checked"}, [], "a comment after a value starts with"),
         ({"apel_vos": "atlas"}, [], "a rule such as atlas*=atlas"),
         ({"apel_records": "cloud-v0.4", "apel_ordinary_jobs": True}, [], "cannot be combined"),
     ],

@@ -56,7 +56,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     vac_space: Annotated[HostName, _about("The name that guests see. Default: this host's name.")] = (
         "localhost"
     )
-    gocdb_sitename: Annotated[Line | None, _about("The site's name in GOCDB and APEL.")] = None
+    gocdb_sitename: Annotated[Group | None, _about("The site's name in GOCDB and APEL.")] = None
     mb_per_processor: Annotated[Count, _about("Memory per processor, in MiB.")] = 2048
     hs06_per_processor: Annotated[Positive | None, _about("HS06 per processor, for the features.")] = None
     disk_gb_per_processor: Annotated[Positive | None, _about("Disk per processor, in GB.")] = None
