@@ -1,0 +1,1 @@
+"""Research environments: a user's own image and script, run in a VM as one ordinary job."""
