@@ -13,6 +13,8 @@ from vacuum.quarantine.entry import Entry
 
 VM_MODELS = ("cernvm3", "cernvm4", "vm-raw")
 RUNTIMES = {
+    **dict.fromkeys(VM_MODELS, "vm:VmRuntime"),
+    "emulated-vm": "vm:EmulatedVm",
     "glidein": "glidein:GlideinRuntime",
     "process": "process:ProcessRuntime",
     "docker": "docker:DockerRuntime",
