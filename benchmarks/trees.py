@@ -54,7 +54,8 @@ with servers.nginx(WORK / "nginx") as nginx:
     job("true", *fuse, "--prefetch")
 
     now = "echo $EPOCHREALTIME"
-    pairs = f"for _ in $(seq {COMPILATIONS}); do {compile_from(local)}; {now}; {compile_from('/cdf')}; {now}; done"
+    pair = f"{compile_from(local)}; {now}; {compile_from('/cdf')}; {now}"
+    pairs = f"for _ in $(seq {COMPILATIONS}); do {pair}; done"
     for name, wrapper in (("through FUSE", fuse), ("copied beforehand", (*fuse, "--prefetch"))):
         firsts = [(job(compile_from(local))[0], job(compile_from("/cdf"), *wrapper)[0]) for _ in range(5)]
         plain, wrapped = map(min, zip(*firsts, strict=True))

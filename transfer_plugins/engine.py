@@ -14,7 +14,7 @@ from transfer_plugins.urls import Request
 CHUNK = 2**18
 _LEAST_BYTES = 1024  # Fewer than this in the stall time is a stall.
 _LONGEST_PAUSE = 60
-_SILENCE = (Cause.CONTACT, Cause.NO_RESOLVER, Cause.STALLED)
+_SILENCE = (Cause.CONTACT, Cause.NO_PROXY, Cause.NO_RESOLVER, Cause.STALLED)
 
 
 @dataclass(frozen=True, slots=True)

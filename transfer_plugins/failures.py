@@ -13,6 +13,7 @@ class Cause(Enum):
     UNKNOWN_NAME = ("unknown name", "Resolution", "Definitive", False)
     NO_RESOLVER = ("no resolver", "Resolution", "PreContact", True)
     CONTACT = ("contact", "Contact", None, True)
+    NO_PROXY = ("no proxy", "Contact", None, True)
     MISSING = ("missing", "Specification", None, False)
     UNAUTHENTICATED = ("unauthenticated", "Authorization", "Authentication", False)
     FORBIDDEN = ("forbidden", "Authorization", "Authorization", False)

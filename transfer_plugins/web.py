@@ -137,6 +137,8 @@ class Web:
         failure = explain(inner)
         if proxy == DIRECT:
             return failure
+        if inner is not error and failure.cause in (Cause.CONTACT, Cause.UNKNOWN_NAME):
+            failure.cause = Cause.NO_PROXY
         self._shunned[proxy] = time.monotonic() + _SHUN_SECONDS
         failure.server = urlsplit(proxy).netloc.rpartition("@")[2]
         return failure.about(f"through the proxy {failure.server}")

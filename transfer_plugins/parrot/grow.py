@@ -4,8 +4,10 @@ import functools
 import hashlib
 import re
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Self
 
 from transfer_plugins import listing
 from transfer_plugins.engine import Run
@@ -13,6 +15,8 @@ from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.listing import Entry
 from transfer_plugins.parrot import index
 from transfer_plugins.parrot.cache import Cache
+from transfer_plugins.parrot.proxies import proxies_of
+from transfer_plugins.settings import Settings
 from transfer_plugins.urls import encoded
 from transfer_plugins.web import Web
 
@@ -54,6 +58,12 @@ class Grow:
         self.cache = Cache(run)
         self._trees: dict[tuple[str, str], Tree | TransferError | None] = {}
         self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str]) -> Self:
+        """For use outside the plugin."""
+        run = Run(Settings("parrot", environment))
+        return cls(run, Web(run, proxies_of(run.settings)))
 
     def close(self) -> None:
         self.cache.trim()

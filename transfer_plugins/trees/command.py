@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -33,6 +34,9 @@ def main() -> int:
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command:
         parser.error("name a command to run")
+    # As it was at the start, since Python may have added a locale to it.
+    variables = Path("/proc/self/environ").read_bytes().split(b"\0")
+    environment = dict(variable.partition(b"=")[::2] for variable in variables if variable)
     try:
         show(arguments.mount, prefetch=arguments.prefetch)
     except (TransferError, OSError) as error:
@@ -43,16 +47,14 @@ def main() -> int:
     with contextlib.suppress(FileNotFoundError):
         os.chdir(Path.cwd())  # It may be one of the paths.
     try:
-        os.execvp(command[0], command)
+        os.execvpe(command[0], command, environment)
     except OSError as error:
         print(f"parrot_exec: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
 
 
 def _mount(text: str) -> tuple[Path, str]:
-    path, _, url = text.partition("=")
-    if url.startswith("/grow/"):  # As parrot_run takes it.
-        url = f"parrot:/{url}"
-    if not path or not url.startswith("parrot://grow/") or Path(path).resolve() == Path("/"):
+    found = re.fullmatch(r"(.+?)=(?:parrot:/)?(/grow/.+)", text, re.DOTALL)  # parrot_run's form will do too.
+    if not found or Path(found[1]).resolve() == Path("/"):
         raise argparse.ArgumentTypeError("must be PATH=parrot://grow/HOST[:PORT]/tree, with a PATH below /")
-    return Path(path).resolve(), url
+    return Path(found[1]).resolve(), f"parrot:/{found[2]}"

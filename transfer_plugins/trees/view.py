@@ -9,15 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from transfer_plugins import drafts, listing
-from transfer_plugins.engine import Run
 from transfer_plugins.failures import Cause, TransferError, explain
 from transfer_plugins.listing import Entry
 from transfer_plugins.parrot.grow import Grow, Tree
-from transfer_plugins.parrot.proxies import proxies_of
-from transfer_plugins.settings import Settings
 from transfer_plugins.trees import namespace
 from transfer_plugins.urls import printable, split_server
-from transfer_plugins.web import Web
 
 
 def show(mounts: Sequence[tuple[Path, str]], *, prefetch: bool) -> None:
@@ -36,7 +32,7 @@ def show(mounts: Sequence[tuple[Path, str]], *, prefetch: bool) -> None:
 
 def _show(path: Path, url: str, *, can_mount: bool, prefetch: bool) -> None:
     server, remote = split_server(url.removeprefix("parrot://grow/"))
-    with contextlib.closing(_grow()) as grow:
+    with contextlib.closing(Grow.of(os.environ)) as grow:
         tree, top = grow.find(server, remote)
         if top.children is None:
             raise TransferError(Cause.PARAMETER, "that is a file, not a directory")
@@ -66,11 +62,6 @@ def _show(path: Path, url: str, *, can_mount: bool, prefetch: bool) -> None:
         namespace.bind_read_only(scratch / "tree", path)
 
 
-def _grow(**overrides: str) -> Grow:
-    run = Run(Settings("parrot", os.environ | overrides))
-    return Grow(run, Web(run, proxies_of(run.settings)))
-
-
 def _mount_fuse(tree: Tree, top: Entry, path: Path, scratch: Path) -> bool:
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         return False
@@ -79,7 +70,8 @@ def _mount_fuse(tree: Tree, top: Entry, path: Path, scratch: Path) -> bool:
         from transfer_plugins.trees.filesystem import TreeFileSystem  # This fails without libfuse.
 
         # Connections of its own, and no deadline: it serves for as long as the program runs.
-        TreeFileSystem(_grow(PARROT_DEADLINE_SECONDS="1e9"), tree, top, scratch, ready).serve(path)
+        grow = Grow.of(os.environ | {"PARROT_DEADLINE_SECONDS": "1e9"})
+        TreeFileSystem(grow, tree, top, scratch, ready).serve(path)
 
     return _in_background(serve, scratch)
 
