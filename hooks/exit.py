@@ -18,6 +18,8 @@ from vacuum.quarantine.close import close
 def main() -> None:
     sandbox = Sandbox(Path.cwd())
     killed = Outcome(700, f"Supervisor killed by signal {os.environ.get('_CONDOR_MAINJOB_EXIT_SIGNAL', '?')}")
+    with contextlib.suppress(OSError):  # Preparing may have failed before there was an entry.
+        sandbox.entry.occupy()
     report(sandbox, sandbox.outcome() or sandbox.guest_message() or killed)
     for secret in (sandbox.spec, sandbox.user_data):
         secret.unlink(missing_ok=True)

@@ -17,6 +17,7 @@ import urllib3
 from vacuum import __version__
 from vacuum.errors import VacuumError
 from vacuum.grid import GRID_AUTHORITIES
+from vacuum.machine.blame import ExperimentError
 from vacuum.urls import without_secrets
 
 _VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
@@ -77,6 +78,12 @@ def is_local(url: str) -> bool:
     return any(
         address.is_loopback or address.is_link_local or address.is_unspecified for address in addresses
     )
+
+
+def refuse_local(url: str, pipe_url: str | None) -> None:
+    """A pipe must not turn this host's own services into an experiment's template or image."""
+    if pipe_url and is_local(url) and not is_local(pipe_url):
+        raise ExperimentError(f"its pipe names {without_secrets(url)}, which is an address on this host")
 
 
 class _Session(requests.Session):

@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from tests.support.commands import processes
+from tests.support.commands import processes, wait_for
 from vacuum import site
 from vacuum.quarantine.entry import entries
 
@@ -35,9 +35,8 @@ def kill(pid):
 
 
 def quarantined(machine):
-    (entry,) = (
-        entry
-        for entry in entries(site.QUARANTINE_DIR)
-        if entry.record() and entry.record().job_id == machine["GlobalJobId"]
-    )
-    return entry
+    def found():
+        records = ((entry, entry.record()) for entry in entries(site.QUARANTINE_DIR))
+        return [entry for entry, record in records if record and record.job_id == machine["GlobalJobId"]]
+
+    return wait_for(found)[0]

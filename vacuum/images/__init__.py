@@ -2,12 +2,14 @@
 
 import fcntl
 import os
+from pathlib import Path
 
 from vacuum.errors import VacuumError
+from vacuum.machine.blame import ExperimentError
 from vacuum.machine.sandbox import Image, Sandbox
 from vacuum.machine.spec import Machine
 
-__all__ = ["Image", "hold", "obtain"]
+__all__ = ["Image", "hold", "obtain", "on_node"]
 
 
 def obtain(machine: Machine, sandbox: Sandbox) -> Image:
@@ -31,3 +33,12 @@ def hold(image: Image) -> None:
             os.utime(image.path)  # Marks it as used, and shows that it was not evicted meanwhile.
         except FileNotFoundError:
             raise VacuumError("the image was evicted at once; raise image_cache_gb") from None
+
+
+def on_node(name: str) -> str:
+    """Experiments write their own repositories, where a link could make the node's files a guest's image."""
+    if not name.startswith("/cvmfs/"):
+        return name
+    if not (path := Path(name).resolve()).is_relative_to(Path("/cvmfs").resolve()):
+        raise ExperimentError(f"the image {name} is a link that leads out of /cvmfs")
+    return str(path)

@@ -1,13 +1,12 @@
 """Where an image comes from: a URL, a file on the submit host, or a file on the node."""
 
-import contextlib
 import os
 import time
 from pathlib import Path
 
 from vacuum import site
 from vacuum.errors import VacuumError
-from vacuum.images import hold
+from vacuum.images import hold, on_node
 from vacuum.images.cache import Cache, Record
 from vacuum.images.contents import BadImageError, Contents, examine
 from vacuum.machine import chirp
@@ -24,7 +23,11 @@ def fetch_image(machine: Machine, sandbox: Sandbox) -> Image:
     shown = without_secrets(name) if is_web_url(name) else name
     cache = Cache(_cache_directory(sandbox), machine.settings.image_cache_gb)
     try:
-        copied = _from_web(name, pin, cache) if is_web_url(name) else _from_submit_host(name, cache)
+        if is_web_url(name):
+            copied: Contents | None = _from_web(name, pin, cache, machinetype.vacuum_pipe_url)
+        else:
+            copied = None if name.startswith("/cvmfs/") else _from_submit_host(name, cache)
+            name = name if copied else on_node(name)
         contents = copied or _in_place(Path(name), cache)
         path = cache.blobs / contents.sha256 if copied else Path(name).absolute()
         hold(image := Image(str(path), contents.sha256, contents.kind, is_cached=bool(copied)))
@@ -48,7 +51,7 @@ def _cache_directory(sandbox: Sandbox) -> Path:
     return user_cache() / "images"
 
 
-def _from_web(url: str, pin: str, cache: Cache) -> Contents:
+def _from_web(url: str, pin: str, cache: Cache, pipe_url: str | None) -> Contents:
     asked = time.time()
     with cache.source(url) as source:
         cached = source.cached()
@@ -56,12 +59,14 @@ def _from_web(url: str, pin: str, cache: Cache) -> Contents:
         if cached and (cached.contents.sha256 == pin or asked <= cached.checked <= time.time()):
             return cached.contents
         from vacuum.images.download import download
+        from vacuum.web import refuse_local
 
+        refuse_local(url, pipe_url)
         return download(url, source, cached).contents
 
 
 def _from_submit_host(path: str, cache: Cache) -> Contents | None:
-    """None if the node's own file of that name is the one to use.
+    """None if the submit host has no such file, which is then looked for on the node.
 
     HTCondor's file transfer would send the image with every machine. This way each node gets it once.
     """
@@ -73,10 +78,6 @@ def _from_submit_host(path: str, cache: Cache) -> Contents | None:
             message = f"the image {path} is not on this node, and on the submit host {error}"
             raise VacuumError(message) from error
         return None
-    with contextlib.suppress(OSError):
-        if ((own := Path(path).stat()).st_size, int(own.st_mtime)) == (size, changed):
-            return None  # A shared file system.
-
     version = f"{size} {changed}"
     with cache.source(f"submit:{path}") as source:
         if (cached := source.cached()) and cached.validators == {"stat": version}:

@@ -49,7 +49,9 @@ def prepare_job(sandbox: Sandbox) -> Machine:
     # Other jobs share a slot user or `nobody`, and could read this machine's keys.
     if (account := pwd.getpwuid(os.getuid()).pw_name) != site.ACCOUNT:
         raise VacuumError(f"the job runs as {account}, not as {site.ACCOUNT}; see STARTER_ALLOW_RUNAS_OWNER")
-    return prepare(sandbox, spec, _slot_from_ads(sandbox))
+    slot = _slot_from_ads(sandbox)
+    processors = min(slot.processors, spec.machinetype.max_processors)  # A static slot may have more.
+    return prepare(sandbox, spec, msgspec.structs.replace(slot, processors=processors))
 
 
 def _record(sandbox: Sandbox, machine: Machine, template: bytes) -> Record:

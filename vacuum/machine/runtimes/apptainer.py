@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import override
 
 from vacuum.errors import VacuumError
-from vacuum.images import obtain
+from vacuum.images import obtain, on_node
 from vacuum.machine.blame import ExperimentError, blame
 from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
 from vacuum.machine.runtimes.mounts import Bind, container_binds
@@ -69,7 +69,7 @@ class ApptainerRuntime(ProcessRuntime):
 
     def _image(self) -> str:
         machinetype = self.machine.machinetype
-        if Path(name := machinetype.root_image or "").is_dir():
+        if Path(name := on_node(machinetype.root_image or "")).is_dir():
             if machinetype.root_image_sha256 or machinetype.image_signing_dn:
                 raise VacuumError(
                     f"the image {name} is a directory, so it has no digest or signature to check"

@@ -19,6 +19,7 @@ from vacuum.machine.runtimes.mounts import Bind, container_binds
 from vacuum.machine.sandbox import Image, Sandbox, is_account
 from vacuum.machine.spec import Machine
 from vacuum.space import capacity
+from vacuum.web import refuse_local
 
 _SHARES_PER_PROCESSOR = 1024
 _PROCESSES_PER_PROCESSOR = 8192
@@ -86,6 +87,8 @@ def _propagates(path: Path) -> bool:
 def _obtain(client: docker.DockerClient, name: str, machine: Machine) -> Image:
     """The engine is the cache. Its copy serves while the registry is down."""
     repository, tag = parse_repository_tag(name)
+    if "/" in repository:
+        refuse_local(f"https://{repository}", machine.machinetype.vacuum_pipe_url)
     if pin := (machine.machinetype.root_image_sha256 or "").lower():
         repository, tag = parse_repository_tag(repository)[0], f"sha256:{pin}"
     is_pinned = (tag := tag or "latest").startswith("sha256:")
