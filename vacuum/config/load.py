@@ -1,6 +1,7 @@
 """Read the configuration files into records, collecting every problem on the way."""
 
 import re
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,17 @@ import msgspec
 
 from jobrouter.routes import TYPE_NAME
 from vacuum.config.ini import Entry, Section, read_sections
+from vacuum.config.pipe_fetch import Pipes
+from vacuum.config.pipes import expand
 from vacuum.config.problems import Place, Problem
 from vacuum.config.resolve import MACHINETYPE_KEYS, SETTINGS_KEYS, resolve_machinetype, resolve_settings
 from vacuum.config.schema import FAMILIES, MachineType, Settings
 from vacuum.config.values import Keys, Values, did_you_mean, read_values, takes
 from vacuum.errors import VacuumError
+from vacuum.templates.fetch import user_cache
 
 DEFAULT_PATHS = (Path("/etc/vacuum.d"), Path("/etc/vacuum.conf"))
-_SECTIONS = ("settings", "machinetype", "vmtype", "targetshares", "factories", "default")
+_SECTIONS = ("settings", "machinetype", "vmtype", "vacuum_pipe", "targetshares", "factories", "default")
 
 
 class Config(msgspec.Struct, frozen=True):
@@ -41,6 +45,9 @@ class Config(msgspec.Struct, frozen=True):
         if problem := self.broken.get(name):
             raise VacuumError(f"{problem.place}: {problem.message}")
         if name not in self.machinetypes:
+            for label, problem in self.broken.items():
+                if fnmatch(name, label):  # Its pipe gave nothing.
+                    raise VacuumError(f"{problem.place}: {problem.message}")
             hint = did_you_mean(name, self.checked().machinetypes)
             raise VacuumError(f"no machine type is named {name!r}{hint}")
         return self.machinetypes[name]
@@ -56,7 +63,8 @@ def config_files(path: Path | None) -> list[Path]:
     ]
 
 
-def load_config(path: Path | None) -> Config:
+def load_config(path: Path | None, pipes: Pipes | None = None) -> Config:
+    """Fetches the Vacuum Pipes, and nothing else."""
     files = config_files(path)
     if not files:
         raise VacuumError(
@@ -67,8 +75,8 @@ def load_config(path: Path | None) -> Config:
     defaults = sections.pop(("default",), Section((), Place(files[0])))
     shares = sections.pop(("targetshares",), Section((), Place(files[0])))
 
-    def values_of(section: Section, keys: Keys, elsewhere: dict[str, Keys]) -> Values:
-        inherited = [entry for entry in defaults.entries if takes(entry.key, keys)]
+    def values_of(section: Section, keys: Keys, elsewhere: dict[str, Keys], inherits: bool = True) -> Values:
+        inherited = [entry for entry in defaults.entries if inherits and takes(entry.key, keys)]
         values = read_values(inherited + section.entries, keys, elsewhere)
         values.problems += section.problems
         return values
@@ -79,19 +87,28 @@ def load_config(path: Path | None) -> Config:
     shared.problems += read_values(defaults.entries, SETTINGS_KEYS | MACHINETYPE_KEYS, {}).problems
     settings = resolve_settings(shared)
 
-    machinetypes, broken, problems = {}, {}, strays + shared.problems
     for (_, name), section in sections.items():
         section.entries[:0] = [
             Entry("target_share", e.value, e.place) for e in shares.entries if e.key == name
         ]
-        own = values_of(section, MACHINETYPE_KEYS, {"[settings]": SETTINGS_KEYS})
-        machinetype = resolve_machinetype(
-            name, section.place, own, shared, is_vmtype=section.words[0] == "vmtype"
-        )
+    inheritable = [entry for entry in defaults.entries if takes(entry.key, MACHINETYPE_KEYS)]
+    piped = expand(sections, inheritable, settings, pipes or Pipes(user_cache()))
+
+    machinetypes, broken, problems = {}, piped.broken, strays + shared.problems + piped.problems
+    for name, (section, pipe) in piped.types.items():
+        own = values_of(section, MACHINETYPE_KEYS, {"[settings]": SETTINGS_KEYS}, inherits=not pipe)
+        written, is_vmtype = len(own.problems), section.words[0] == "vmtype"
+        machinetype = resolve_machinetype(name, section.place, own, shared, is_vmtype=is_vmtype, pipe=pipe)
+        # What an experiment publishes, or fails to, never makes the site's config wrong.
+        if lacks := own.problems[written:] if pipe else []:
+            own.problems[written:] = [
+                Problem(p.place, f"pipe {pipe}: {name}: {p.message}", "warning") for p in lacks
+            ]
+            broken[name] = own.problems[written]
         problems += own.problems + _unreadable_files(machinetype, shared.places | own.places)
         if error := next((p for p in own.problems + shared.problems if p.severity == "error"), None):
             broken[name] = error
-        else:
+        elif not lacks:
             machinetypes[name] = machinetype
     return Config(
         settings, machinetypes, broken, sorted(dict.fromkeys(problems), key=lambda problem: problem.place)
@@ -116,6 +133,8 @@ def _merge(sections: list[Section], problems: list[Problem]) -> dict[tuple[str, 
                 key = section.words
             case ["machinetype" | "vmtype", name] if re.fullmatch(TYPE_NAME, name):
                 key = ("machinetype", name)
+            case ["vacuum_pipe", name] if re.fullmatch(TYPE_NAME, name):
+                key = section.words
             case _:
                 problems += section.problems + ([_unknown_section(section)] if section.words else [])
                 continue
@@ -133,8 +152,8 @@ def _unknown_section(section: Section) -> Problem:
             )
         case ["space", _]:
             message = "[space] is Vcycle's: use [settings], and leave the space out of [machinetype] headers"
-        case ["machinetype" | "vmtype", *_]:
-            message = "a machine type has one name, of up to 48 letters a to z, digits and hyphens"
+        case ["machinetype" | "vmtype" | "vacuum_pipe", *_]:
+            message = "a machine type or a pipe has one name, of up to 48 letters a to z, digits and hyphens"
         case _:
             message = (
                 f"unknown section [{' '.join(section.words)}]{did_you_mean(section.words[0], _SECTIONS)}"
@@ -145,6 +164,9 @@ def _unknown_section(section: Section) -> Problem:
 def _unreadable_files(machinetype: MachineType, places: dict[str, Place]) -> list[Problem]:
     """Only warnings: a config is often checked away from the host that has the keys."""
     files = {f"user_data_file_{member}": path for member, path in machinetype.user_data_files.items()}
+    files |= {f"token_file_{member}": path for member, path in machinetype.token_files.items()}
+    if machinetype.user_data_proxy:
+        files |= {key: getattr(machinetype, key) for key in ("user_data_proxy_cert", "user_data_proxy_key")}
     if machinetype.user_data and machinetype.user_data.startswith("/"):
         files["user_data"] = machinetype.user_data
     problems = []
@@ -153,5 +175,11 @@ def _unreadable_files(machinetype: MachineType, places: dict[str, Place]) -> lis
             Path(path).open("rb").close()
         except OSError as error:
             message = f"cannot read {path}: {error.strerror}; machines that need it will not start"
-            problems.append(Problem(places[key], message, "warning"))
+            problems.append(
+                Problem(
+                    places.get(key) or places.get("user_data_proxy") or min(places.values()),
+                    message,
+                    "warning",
+                )
+            )
     return problems

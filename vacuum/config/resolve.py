@@ -8,7 +8,7 @@ from typing import Any
 import classad2
 
 from vacuum.config.problems import Place, Problem
-from vacuum.config.schema import Count, MachineType, Positive, Settings, Weight
+from vacuum.config.schema import FAMILIES, Count, MachineType, Positive, Settings, Weight
 from vacuum.config.spellings import PER_MACHINE
 from vacuum.config.values import Values, keys_of
 from vacuum.glidein import settings as glidein
@@ -40,14 +40,16 @@ def resolve_settings(values: Values) -> Settings:
 
 
 def resolve_machinetype(
-    name: str, place: Place, own: Values, shared: Values, *, is_vmtype: bool
+    name: str, place: Place, own: Values, shared: Values, *, is_vmtype: bool, pipe: str | None = None
 ) -> MachineType:
     """Problems are added to `own`."""
     fields: dict[str, Any] = {
         key: shared.fields[key] for key in _INHERITED if key in shared.fields
     } | own.fields
-    _merge_substitutions(fields, own, shared)
-    _resolve_files(name, fields, shared.places | own.places)
+    # Whoever writes a pipe writes templates too, so the site-wide files are not for its types.
+    _merge_substitutions(fields, own, Values(shared.fields | {"user_data_files": {}}) if pipe else shared)
+    _resolve_files(pipe or name, fields, shared.places | own.places)
+    _resolve_proxy(pipe or name, fields)
 
     glidein.add_defaults(fields)
     if cpus := fields.get("htcondor_cpus"):
@@ -69,6 +71,19 @@ def resolve_machinetype(
     return machinetype
 
 
+def base_directory(name: str, machinetype_path: str | None) -> Path:
+    """Where Vac keeps a type's or a pipe's certificate and key, and their other files under `files`."""
+    return Path(machinetype_path or f"/var/lib/vac/machinetypes/{name}")
+
+
+def _resolve_proxy(name: str, fields: dict[str, Any]) -> None:
+    """In 2015, naming the certificate and key was what asked for a proxy."""
+    files = {"user_data_proxy_cert": "x509cert.pem", "user_data_proxy_key": "x509key.pem"}
+    if fields.setdefault("user_data_proxy", bool(files.keys() & fields)):
+        for key, file in files.items():
+            fields.setdefault(key, str(base_directory(name, fields.get("machinetype_path")) / file))
+
+
 def _merge_substitutions(fields: dict[str, Any], own: Values, shared: Values) -> None:
     """A type's own option or file displaces a site-wide one of that name, whichever kind that is."""
     kinds = ("user_data_options", "user_data_files")
@@ -86,19 +101,19 @@ def _resolve_files(name: str, fields: dict[str, Any], places: dict[str, Place]) 
             return str(Path(base, "files", value))
         directories = (
             places[key].file.parent,
-            f"/var/lib/vac/machinetypes/{name}/files",
+            base_directory(name, None) / "files",
             f"/var/lib/vac/vmtypes/{name}",
         )
         candidates = [Path(directory, value).absolute() for directory in directories]
         return str(next((path for path in candidates if path.exists()), candidates[0]))
 
-    for key in ("user_data", "root_image", "root_public_key", *glidein.FILE_KEYS):
+    proxy_keys = ("user_data_proxy_cert", "user_data_proxy_key")
+    for key in ("user_data", "root_image", "root_public_key", *proxy_keys, *glidein.FILE_KEYS):
         if key in fields and "://" not in fields[key]:
             fields[key] = locate(key, fields[key])
-    files = fields["user_data_files"]
-    fields["user_data_files"] = {
-        member: locate(f"user_data_file_{member}", files[member]) for member in files
-    }
+    for prefix in ("user_data_file_", "token_file_"):
+        files = fields.get(FAMILIES[prefix], {})
+        fields[FAMILIES[prefix]] = {member: locate(prefix + member, files[member]) for member in files}
 
 
 def _contradictions(machinetype: MachineType) -> dict[str, str]:

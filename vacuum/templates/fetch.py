@@ -1,5 +1,6 @@
 """Fetch a small document from an experiment, and fall back on the last good copy."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -51,29 +52,41 @@ def fetch(
     seconds: float = TIME_LIMIT_SECONDS,
 ) -> Fetched:
     """`check` raises ValueError for content that must not replace the last good copy."""
-    path = cache / hashlib.sha256(url.encode()).hexdigest()
+    kept = _kept(url, cache)
     try:
-        last_good = msgspec.msgpack.decode(path.read_bytes(), type=_Copy)
-    except OSError, msgspec.DecodeError:
-        last_good = None
-    try:
-        copy = _download(url, last_good, check, seconds)
+        copy = _download(url, kept, check, seconds)
     except VacuumError as error:
-        if last_good is None:
+        if kept is None:
             raise
-        return Fetched(last_good.content, str(error))
-    if copy != last_good:
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(path, msgspec.msgpack.encode(copy))
+        return Fetched(kept.content, str(error))
+    if copy != kept:
+        with contextlib.suppress(OSError):  # The fresh copy serves even if it cannot be kept.
+            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(_path(url, cache), msgspec.msgpack.encode(copy))
     return Fetched(copy.content)
 
 
-def _download(url: str, last_good: _Copy | None, check: Callable[[bytes], object], seconds: float) -> _Copy:
+def last_good(url: str, cache: Path) -> bytes | None:
+    return copy.content if (copy := _kept(url, cache)) else None
+
+
+def _path(url: str, cache: Path) -> Path:
+    return cache / hashlib.sha256(url.encode()).hexdigest()
+
+
+def _kept(url: str, cache: Path) -> _Copy | None:
+    try:
+        return msgspec.msgpack.decode(_path(url, cache).read_bytes(), type=_Copy)
+    except OSError, msgspec.DecodeError:
+        return None
+
+
+def _download(url: str, kept: _Copy | None, check: Callable[[bytes], object], seconds: float) -> _Copy:
     from vacuum import web  # Slow to import, and a node with a cached image may never need it.
 
-    with web.get(url, last_good.conditions if last_good else {}, seconds) as response:
-        if response.status_code == 304 and last_good:
-            return last_good
+    with web.get(url, kept.conditions if kept else {}, seconds) as response:
+        if response.status_code == 304 and kept:
+            return kept
         if response.status_code != 200:
             raise VacuumError(f"cannot fetch {without_secrets(url)}: HTTP status {response.status_code}")
         content = web.read_body(response, MAX_BYTES, seconds)

@@ -3,7 +3,7 @@
 import socket
 from pathlib import Path
 
-from vacuum import __version__
+from vacuum import __version__, web
 from vacuum.config.schema import MachineType, Settings
 from vacuum.files import read_bounded
 from vacuum.glidein.ordering import order_for
@@ -11,6 +11,7 @@ from vacuum.machine.guest.identity import read_public_key
 from vacuum.machine.runtimes import VM_MODELS
 from vacuum.machine.spec import Spec
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
+from vacuum.templates.tokens import read_token
 from vacuum.urls import is_web_url
 
 
@@ -30,14 +31,20 @@ def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[S
     values = {name: text.encode() for name, text in texts.items()}
     for name, path in machinetype.user_data_files.items():
         values[f"option_{name}"] = values[f"file_{name}"] = read_bounded(Path(path), MAX_BYTES)
+    if machinetype.user_data_proxy:
+        from vacuum.templates.proxy import make_proxy  # Its library is large, and few sites still need it.
+
+        values["option_x509_proxy"] = make_proxy(machinetype)
+    tokens = {name: read_token(Path(path)) for name, path in machinetype.token_files.items()}
 
     if machinetype.glidein_pool:
         template = Fetched(order_for(machinetype, cache))
     elif is_web_url(source):
+        web.refuse_local(source, machinetype.vacuum_pipe_url)
         template = fetch(source, cache)
     else:
         template = Fetched(read_bounded(Path(source), MAX_BYTES) if source else b"")
-    spec = Spec(machinetype, settings, template.content, values, root_key=_root_key(machinetype))
+    spec = Spec(machinetype, settings, template.content, values, tokens, root_key=_root_key(machinetype))
     return spec, template.outage
 
 
