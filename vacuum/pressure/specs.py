@@ -1,5 +1,7 @@
 """Keep each type's spec file fresh, in the background, so that a slow server delays no other type."""
 
+import contextlib
+import shutil
 import threading
 import time
 from concurrent.futures import Future, wait
@@ -10,8 +12,10 @@ import msgspec
 from vacuum.config.schema import MachineType, Settings
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
+from vacuum.machine.notice import NOTICE_FILE, Notice
 from vacuum.machine.spec import SPEC_FILE, Spec
 from vacuum.templates.gather import gather
+from vacuum.templates.tokens import read_token
 
 _REFRESH_CYCLES = 6
 
@@ -32,6 +36,7 @@ class Specs:
         self._directory = directory
         self._attempts: dict[str, _Attempt] = {}
         self._supplies: dict[str, Supply] = {}
+        self._notices: dict[str, Notice] = {}
 
     def path(self, name: str) -> Path:
         return self._directory / "types" / name / SPEC_FILE
@@ -50,6 +55,7 @@ class Specs:
         for machinetype in machinetypes:
             if (result := self._attempts[machinetype.name].result).done():
                 self._supplies[machinetype.name] = self._store(machinetype.name, result)
+        self._post_notices(machinetypes, settings)
         pending = Supply(ready=False, fault="the template has not arrived yet")
         return {
             machinetype.name: self._supplies.get(machinetype.name, pending) for machinetype in machinetypes
@@ -59,7 +65,20 @@ class Specs:
         """Delete the keys of a type that is gone."""
         self._attempts.pop(name, None)
         self._supplies.pop(name, None)
-        self.path(name).unlink(missing_ok=True)
+        self._notices.pop(name, None)
+        shutil.rmtree(self.path(name).parent, ignore_errors=True)
+
+    def _post_notices(self, machinetypes: list[MachineType], settings: Settings) -> None:
+        """These reach running machines, even if their type's template is failing or the type is gone."""
+        token_files = {machinetype.name: machinetype.token_files for machinetype in machinetypes}
+        for directory in self._directory.glob("types/*/"):
+            tokens = {}
+            for name, path in token_files.get(directory.name, {}).items():
+                with contextlib.suppress(VacuumError):  # The spec's fault names it.
+                    tokens[name] = read_token(Path(path))
+            if self._notices.get(directory.name) != (notice := Notice(settings.shutdown_time, tokens)):
+                write_atomically(directory / NOTICE_FILE, msgspec.msgpack.encode(notice))
+                self._notices[directory.name] = notice
 
     def _is_due(self, machinetype: MachineType, settings: Settings) -> bool:
         attempt = self._attempts.get(machinetype.name)
