@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from vacuum import site
 from vacuum.clusters.reconcile import with_clusters
 from vacuum.config.load import Config, config_files, load_config
+from vacuum.config.pipe_fetch import Pipes
 from vacuum.errors import VacuumError
 from vacuum.pressure.cycle import Pressure
 from vacuum.templates.fetch import TIME_LIMIT_SECONDS
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 def run_once(config_path: Path | None) -> None:
     """One cycle. Sound types are served even if it then fails for another's sake."""
-    config = load_config(config_path)
+    config = load_config(config_path, Pipes(site.PRESSURE_DIR / "pipes"))
     pressure = _sole_pressure()
     cluster_faults = set[str]()
     pressure.cycle(with_clusters(config, cluster_faults), patience=2 * TIME_LIMIT_SECONDS)
@@ -38,10 +39,11 @@ def run_forever(config_path: Path | None) -> None:
     while not config_files(config_path):
         time.sleep(1)
     pressure, config, reported = _sole_pressure(), None, set[str]()
+    pipes = Pipes(site.PRESSURE_DIR / "pipes", patience=1)
     while True:
         began, faults = time.monotonic(), set[str]()
         try:
-            config = keep_last_good(load_config(config_path), config)
+            config = keep_last_good(load_config(config_path, pipes), config)
             faults |= {str(problem) for problem in config.errors}
         except (VacuumError, OSError) as error:
             faults.add(str(error))
