@@ -1,7 +1,8 @@
 """The one module that talks to the schedd."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Collection, Iterator, Mapping
 
 import classad2
 import htcondor2
@@ -9,7 +10,7 @@ import htcondor2
 from vacuum import site
 from vacuum.classads import string_expression
 from vacuum.errors import VacuumError
-from vacuum.pressure.machines import ATTRIBUTES, QueuedMachine, machines_from
+from vacuum.pressure.machines import ATTRIBUTES, Ad, QueuedMachine, machines_from
 
 OURS = f'Owner == "{site.ACCOUNT}" && VacuumMachineType isnt undefined'
 
@@ -25,6 +26,11 @@ class Queue:
     def uid_domain(self) -> str:
         return str(htcondor2.param["UID_DOMAIN"])
 
+    @property
+    def poll_seconds(self) -> int:
+        """How long a remote job's status can be out of date."""
+        return int(htcondor2.param.get("GRIDMANAGER_JOB_PROBE_INTERVAL", 60))
+
     def machines(self, machinetype: str | None = None) -> list[QueuedMachine]:
         constraint = (
             f"{OURS} && VacuumMachineType == {string_expression(machinetype)}" if machinetype else OURS
@@ -35,6 +41,23 @@ class Queue:
     def copy_of(self, source_id: str) -> classad2.ClassAd | None:
         with talking("query the schedd"):
             return next(iter(self._schedd.query(f'{OURS} && RoutedFromJobId == "{source_id}"')), None)
+
+    def jobs_at(self, target: str) -> int:
+        constraint = f"{OURS} && VacuumTarget == {string_expression(target)} && JobStatus != 4"
+        with talking("query the schedd"):
+            return len(self._schedd.query(constraint, ["ClusterId"]))
+
+    def uncollected(self) -> list[Ad]:
+        """Remote copies that have ended, and that the router will not finish until they have an outcome."""
+        constraint = f"{OURS} && GridResource isnt undefined && JobStatus == 4 && JobFinishedHookDone == 0"
+        attributes = "ClusterId ProcId Iwd Out QDate JobStartDate EnteredCurrentStatus".split()
+        with talking("query the schedd"):
+            return list(self._schedd.query(constraint, attributes, callback=dict))
+
+    def finish(self, copy_id: str, attributes: Mapping[str, str]) -> None:
+        with talking("edit jobs in the schedd"):
+            for attribute, expression in {**attributes, "JobFinishedHookDone": str(int(time.time()))}.items():
+                self._edit([copy_id], attribute, expression)
 
     def submit(self, description: dict[str, str], count: int) -> None:
         with talking("submit to the schedd"):

@@ -9,6 +9,7 @@ from jobrouter.routes import Route
 from vacuum.files import write_atomically
 from vacuum.policy.backoff import Memory
 from vacuum.policy.hints import Hint
+from vacuum.targets.standing import Backoff, Standing
 
 STATE_FILE = "state.json"
 ROUTES_FILE = "routes.json"
@@ -33,12 +34,28 @@ class TypeState(msgspec.Struct):
     hint_fault: str | None = None
     outcomes: dict[int, int] = {}
     """How many machines have ended, by the first digit of their code."""
+    targets: dict[str, Standing] = {}
+    target_fault: str | None = None
+    """Why none of its targets takes new machines."""
 
 
 class State(msgspec.Struct):
     types: dict[str, TypeState] = {}
     cycled_at: float = 0
     cycle_seconds: int = 10
+    targets: dict[str, Backoff] = {}
+    """Those that cannot be used at all."""
+
+    def notes_on(self, target: str, now: float) -> list[str]:
+        """What keeps machines from a target."""
+        if down := self.targets.get(target):
+            return [f"{down.fault}; next try in {max(0, down.until - now):.0f} s"]
+        notes = {
+            name: state.targets[target].note(now)
+            for name, state in self.types.items()
+            if target in state.targets
+        }
+        return [f"{name}: {note}" for name, note in sorted(notes.items()) if note]
 
     def is_stale(self, now: float) -> bool:
         return now - self.cycled_at > 3 * self.cycle_seconds + 30
