@@ -4,8 +4,7 @@ import contextlib
 import functools
 import http.client
 import ssl
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
@@ -16,12 +15,11 @@ from transfer_plugins import drafts
 from transfer_plugins.engine import CHUNK, Run
 from transfer_plugins.failures import Cause, TransferError, explain, innermost
 from transfer_plugins.plugin import VERSION
+from transfer_plugins.proxies import DIRECT, Proxies
 from transfer_plugins.urls import is_local
 
-DIRECT = "DIRECT"
 _REDIRECTS = 10
 _CONNECT_SECONDS = 10
-_SHUN_SECONDS = 300
 _BY_STATUS = {
     **dict.fromkeys((404, 410), Cause.MISSING),
     **dict.fromkeys((408, 429, 500, 502, 503, 504), Cause.INTERRUPTED),
@@ -36,10 +34,9 @@ _BY_STATUS = {
 class Web:
     """Each method makes one attempt, which may try every proxy. `Run.retry` makes the further ones."""
 
-    def __init__(self, run: Run, proxies: Sequence[str] = ()) -> None:
+    def __init__(self, run: Run) -> None:
         self._run = run
-        self._proxies = list(proxies) or [DIRECT]
-        self._shunned: dict[str, float] = {}
+        self._proxies = Proxies(run.settings)
         self._manager = functools.cache(self._new_manager)
 
     def download(
@@ -104,9 +101,9 @@ class Web:
     def _open(
         self, method: str, url: str, headers: Mapping[str, str], body: Path | None
     ) -> tuple[str, BaseHTTPResponse]:
-        """The first answer that is not a proxy's own fault. Proxies that failed lately come last."""
-        now, seconds = time.monotonic(), self._run.timeout
-        for proxy in sorted(self._proxies, key=lambda proxy: max(self._shunned.get(proxy, 0), now)):
+        """The first answer that is not a proxy's own fault."""
+        seconds = self._run.timeout
+        for proxy in self._proxies.to_try(url):
             try:
                 response = self._manager(proxy, url.startswith("https:")).urlopen(
                     method,
@@ -139,7 +136,7 @@ class Web:
             return failure
         if inner is not error and failure.cause in (Cause.CONTACT, Cause.UNKNOWN_NAME):
             failure.cause = Cause.NO_PROXY
-        self._shunned[proxy] = time.monotonic() + _SHUN_SECONDS
+        self._proxies.shun(proxy)
         failure.server = urlsplit(proxy).netloc.rpartition("@")[2]
         return failure.about(f"through the proxy {failure.server}")
 

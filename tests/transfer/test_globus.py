@@ -104,6 +104,14 @@ def test_a_client_identity_gets_its_own_tokens_and_consent(plugin, globus, sandb
     assert contents(sandbox) == {"a": "text"}
 
 
+def test_a_packed_copy_needs_only_python(globus, sandbox, tmp_path):
+    vacuum("pack", "globus_plugin", tmp_path)
+    fill(tmp_path, {"client.json": json.dumps({"client_id": "client", "client_secret": SECRET})})
+    bare = ["env", "GLOBUS_CLIENT_FILE=client.json", "/usr/bin/python3.14", "-S"]
+    run(*bare, "globus_plugin", f"{URL}/a", sandbox, cwd=tmp_path)
+    assert contents(sandbox) == {"a": "text"}
+
+
 def test_a_url_can_choose_its_tokens(plugin, globus, sandbox):
     fill(
         globus.credentials,
@@ -179,7 +187,7 @@ def test_the_limits_on_tasks_are_waited_out(globus, site, sandbox):
     [
         ("PERMISSION_DENIED", {}, "PERMISSION_DENIED: an error: Error (transfer) in data"),
         ("INACTIVE", {}, "credentials have expired"),
-        ("CONNECT_FAILED", {"GLOBUS_STALL_SECONDS": "2", "GLOBUS_ATTEMPTS": "1"}, "no progress in 2 s"),
+        ("CONNECT_FAILED", {"GLOBUS_STALL_SECONDS": "4", "GLOBUS_ATTEMPTS": "1"}, "no progress in 4 s"),
         ("Queued", {"GLOBUS_DEADLINE_SECONDS": "6"}, "deadline"),
     ],
 )

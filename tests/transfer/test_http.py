@@ -123,6 +123,12 @@ def test_proxies_are_bypassed_only_if_the_list_says_so(parrot, web, sandbox, las
     assert "Sesame" not in result.everything
 
 
+def test_no_proxy_excepts_a_server_from_the_usual_variable(parrot, web, sandbox):
+    fill(web.root, {"a": "text"})
+    variables = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "example.org,127.0.0.1"}
+    assert not parrot([(f"{web.http}/a", sandbox / "a")], **variables).errors
+
+
 def test_a_token_goes_only_to_the_server_that_was_named(parrot, secure, identity, sandbox):
     tls = secure.socket.context
     with FaultyServer(secure.root, tls=tls) as other:

@@ -61,8 +61,7 @@ def move_all(requests: Sequence[Request], run: Run) -> None:
         if len(batch) > 1:
             with contextlib.suppress(TransferError, OSError):
                 sizes = _move(batch, run)
-        for request in batch:
-            run.settle(request, sizes.__getitem__ if sizes else alone)
+        run.each(lambda request: run.settle(request, sizes.__getitem__ if sizes else alone), batch)
 
     for group in by_server.values():
         run.each(together, itertools.batched(group, math.ceil(len(group) / _CONNECTIONS), strict=False))

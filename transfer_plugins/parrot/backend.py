@@ -12,14 +12,13 @@ from transfer_plugins.listing import lineage
 from transfer_plugins.parrot import cvmfs
 from transfer_plugins.parrot.chirp import Chirp
 from transfer_plugins.parrot.grow import Grow
-from transfer_plugins.parrot.proxies import proxies_of
 from transfer_plugins.tokens import read_token
 from transfer_plugins.urls import Request, encoded, split_server
 from transfer_plugins.web import Web
 
 
 def move_all(requests: Sequence[Request], run: Run) -> None:
-    web = Web(run, proxies_of(run.settings))
+    web = Web(run)
     with contextlib.closing(Grow(run, web)) as grow, contextlib.closing(Chirp(run)) as chirp:
 
         def move(request: Request) -> int:

@@ -18,6 +18,7 @@ from transfer_plugins.engine import Run
 from transfer_plugins.failures import TransferError
 
 _FORMAT = 1
+_KEPT_FREE = 0.05
 _ABANDONED_SECONDS = 86400
 
 
@@ -28,7 +29,7 @@ class Cache:
         self._run = run
         self._limit = run.settings.number("CACHE_MB", 10_000, least=0) * 10**6
         self.directory = _own_directory(run) if self._limit else None
-        self._added = 0
+        self._added, self._has_trimmed = 0, False
 
     def path(self, sha1: str) -> Path | None:
         return self.directory and self.directory / sha1
@@ -49,12 +50,16 @@ class Cache:
         if not (path := self.path(sha1)) or size > self._limit:
             return False
         try:
+            disk = shutil.disk_usage(path.parent)
+            if disk.free - size < disk.total * _KEPT_FREE:
+                return False
             with drafts.drafted(path) as draft:
                 shutil.copyfile(source, draft)
         except OSError:
             return False
         self._added += size
-        if self._added > self._limit / 10:
+        # A process may be killed before it ends, so each also trims once at the start.
+        if not self._has_trimmed or self._added > self._limit / 10:
             self.trim()
         return True
 
@@ -77,7 +82,7 @@ class Cache:
         """If files were added, delete the least recently used until the rest fit."""
         if not self.directory or not self._added:
             return
-        self._added = 0
+        self._added, self._has_trimmed = 0, True
         files = []
         with contextlib.suppress(OSError):
             for file in os.scandir(self.directory):

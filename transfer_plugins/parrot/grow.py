@@ -15,7 +15,6 @@ from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.listing import Entry
 from transfer_plugins.parrot import index
 from transfer_plugins.parrot.cache import Cache
-from transfer_plugins.parrot.proxies import proxies_of
 from transfer_plugins.settings import Settings
 from transfer_plugins.urls import encoded
 from transfer_plugins.web import Web
@@ -63,7 +62,7 @@ class Grow:
     def of(cls, environment: Mapping[str, str]) -> Self:
         """For use outside the plugin."""
         run = Run(Settings("parrot", environment))
-        return cls(run, Web(run, proxies_of(run.settings)))
+        return cls(run, Web(run))
 
     def close(self) -> None:
         self.cache.trim()

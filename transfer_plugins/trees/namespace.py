@@ -29,16 +29,12 @@ def bind_read_only(source: Path, target: Path) -> None:
     _protect(target)
 
 
-def nearest_parent(path: Path) -> Path:
-    return next(parent for parent in path.parents if parent.is_dir())
-
-
 def add_directory(path: Path) -> None:
     """Make a directory appear where this account cannot create one.
 
     Its nearest parent that exists is replaced by a read-only one with the same contents and the new path.
     """
-    parent = nearest_parent(path)
+    parent = next(parent for parent in path.parents if parent.is_dir())
     here = Path.cwd()
     original = os.open(parent, os.O_RDONLY | os.O_DIRECTORY)
     # The root cannot be mounted over, so its replacement is built elsewhere and then swapped in.

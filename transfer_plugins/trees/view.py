@@ -40,16 +40,18 @@ def _show(path: Path, url: str, *, can_mount: bool, prefetch: bool) -> None:
             for entry in listing.walk(top):
                 if entry.target is not None:
                     listing.link_within(top, entry)
-        is_new = not path.exists()
         if not can_mount:
-            if not is_new or not os.access(namespace.nearest_parent(path), os.W_OK):
-                raise TransferError(
-                    Cause.REFUSED, "this node allows no user namespaces, so the path must be one to create"
+            try:
+                path.mkdir(parents=True)
+            except OSError as error:
+                message = (
+                    f"this node allows no user namespaces, and the path cannot be made: {error.strerror}"
                 )
+                raise TransferError(Cause.REFUSED, message) from None
             _in_background(lambda ready: ready(), path)
             grow.download(server, remote, path)
             return
-        if is_new:
+        if not path.exists():
             try:
                 path.mkdir(parents=True)  # It stays, as another job may have mounted its own tree there.
             except OSError:
