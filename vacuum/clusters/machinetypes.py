@@ -32,7 +32,7 @@ def machinetypes(
         "machine_model": "glidein",
         "fizzle_seconds": _PROOF_SECONDS,
         "backoff_seconds": _BACKOFF_SECONDS,
-        "min_wallclock_seconds": 1,
+        "min_wallclock_seconds": 60,
         "mb_per_processor": settings.mb_per_processor,
         "htcondor_accounting_group": definition.accounting_group or f"vacuum-cluster-{definition.name}",
     }
@@ -95,9 +95,7 @@ def _order(cluster: Cluster, part: str, address: str, secret: bytes) -> Order:
         case "htcondor":
             # A schedd that flocks here may offer anyone's jobs.
             start = f'START = ($(START)) && stringListMember(TARGET.Owner, "{",".join(definition.members)}")'
-            worker_lifetime = seconds_in(definition.worker_lifetime)
-            # Workers that will be replaced let their jobs finish. The last ones work to the end.
-            retire = worker_lifetime // 4 if worker_lifetime < seconds_in(definition.lifetime) else 0
+            retire = seconds_in(definition.worker_lifetime) // 4
             return replace(order, condor_config=start.encode(), retire_seconds=retire)
         case "spark":
             return replace(

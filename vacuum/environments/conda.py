@@ -164,7 +164,8 @@ def _one_line(error: Exception) -> str:
     """The solver draws a tree, and a channel's URL may hold a token."""
     text = re.sub(r"\w+://[^\s)]+", lambda url: without_secrets(url[0]), str(error))
     text = re.sub(r"[\s│├└─]+", " ", text).removeprefix("Cannot solve the request because of: ")
-    return text.strip()[:600]
+    outer, *causes = text.strip().split(" Caused by: ")
+    return ": ".join([outer, *causes[-1:]])[:600]
 
 
 def _main() -> None:

@@ -54,9 +54,10 @@ def confined(sandbox: Sandbox, software: Iterable[Path], members: Sequence[str] 
 def _own_etc(sandbox: Sandbox, members: Sequence[str]) -> dict[str, str]:
     """A cluster's schedd takes jobs only from owners that it finds among the accounts."""
     account = f"x:{os.getuid()}:{os.getgid()}::{sandbox.scratch}:/bin/sh"
+    accounts = "".join(f"{name}:{account}\n" for name in (site.ACCOUNT, *members))
     return {
-        "passwd": "".join(f"{name}:{account}\n" for name in (site.ACCOUNT, *members)),
-        "group": f"{site.ACCOUNT}:x:{os.getgid()}:\n",
+        "passwd": f"root:x:0:0::/root:/bin/sh\n{accounts}",
+        "group": f"root:x:0:\n{site.ACCOUNT}:x:{os.getgid()}:\n",
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
         "resolv.conf": resolver_config(),
     }

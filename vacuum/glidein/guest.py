@@ -1,11 +1,12 @@
 """What every role needs in the guest: its slot's features, and a middleware process to look after."""
 
+import math
 import os
 import re
 import signal
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from pathlib import Path
 
@@ -18,6 +19,7 @@ SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGCHLD}
 """Blocked from the start and then waited for, so that none is missed."""
 
 _FEATURES_SECONDS = 10
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ERROR = re.compile(r"\b(ERROR|fatal)\b|Exception\b")
 
 
@@ -49,8 +51,17 @@ class Guest:
 
     def end(self) -> float:
         """When the middleware must stop, so that this machine is gone by its deadline, which can move."""
-        margin = min(60, self.feature("wall_limit_secs") / 5)
-        return min(self.feature("shutdowntime_job") - margin, self.order.expires or float("inf"))
+        return min(self._own_end(), self.order.expires or math.inf)
+
+    def retirement(self) -> float:
+        """When to take no more work. A cluster's last workers take it to the end, as none will follow."""
+        end, seconds = self._own_end(), self.order.retire_seconds
+        if seconds >= (life := end - self.feature("jobstart_secs")):  # The site has cut its life short.
+            seconds = int(life / 4)
+        return end - seconds if end < (self.order.expires or math.inf) else self.end()
+
+    def _own_end(self) -> float:
+        return self.feature("shutdowntime_job") - min(60, self.feature("wall_limit_secs") / 5)
 
     def subdirectory(self, name: str) -> Path:
         (path := self.directory / name).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -93,9 +104,9 @@ class Guest:
                 preexec_fn=_unblock,  # noqa: PLW1509
             )
 
-    def watch(self, before_end: float = 0) -> Event:
+    def watch(self, until: Callable[[], float]) -> Event:
         while self._child.poll() is None:
-            if (left := self.end() - before_end - time.time()) <= 0:
+            if (left := until() - time.time()) <= 0:
                 return Event.DUE
             received = signal.sigtimedwait(SIGNALS, min(left, _FEATURES_SECONDS))
             if received and received.si_signo != signal.SIGCHLD:
@@ -129,7 +140,7 @@ class Guest:
         self, what: str, *logs: Path, stop_with: signal.Signals = signal.SIGTERM, is_restarted: bool = False
     ) -> Outcome:
         """Keep a cluster's daemon until the machine's or the cluster's time is up."""
-        while (event := self.watch()) is Event.EXITED:
+        while (event := self.watch(self.end)) is Event.EXITED:
             if self.has_failed or not is_restarted:
                 raise self.death(what, *logs)
             if signal.sigtimedwait(SIGNALS - {signal.SIGCHLD}, 1):
@@ -149,7 +160,9 @@ def tail(log: Path) -> list[str]:
 
 
 def last_line(result: subprocess.CompletedProcess[str]) -> str:
-    return (result.stdout.strip().splitlines() or [f"exit status {result.returncode}"])[-1]
+    """The whole output goes to the console."""
+    print(text := _COLOUR.sub("", result.stdout).strip())
+    return (text.splitlines() or [f"exit status {result.returncode}"])[-1]
 
 
 def _unblock() -> None:

@@ -1,11 +1,13 @@
 """An HTCondor startd that joins a pool, runs its jobs, and leaves when idle or near its deadline."""
 
+import os
 import re
 import shlex
 import shutil
 import signal
 from pathlib import Path
 
+from vacuum.classads import string_expression
 from vacuum.glidein import condor
 from vacuum.glidein.checks import check_reach
 from vacuum.glidein.guest import STOPPED, Event, Failure, Guest
@@ -26,12 +28,12 @@ def work(guest: Guest) -> Outcome:
 
     # A master would only add seconds to the start, and hide a startd that keeps failing.
     guest.start(condor.program("condor_startd"), "-f", environment=environment)
-    event = guest.watch(before_end=order.retire_seconds)
+    event = guest.watch(guest.retirement)
     if guest.has_failed:
         raise guest.death("the startd", guest.directory / "log/StartLog")
     if is_retiring := event is Event.DUE:
         guest.tell(signal.SIGTERM)
-        event = guest.watch()
+        event = guest.watch(guest.end)
     guest.stop(signal.SIGQUIT)
     if event is Event.HOST_STOPS:
         return STOPPED
@@ -57,11 +59,12 @@ def _configure(guest: Guest, tally: Path) -> dict[str, str]:
         "NUM_CPUS": guest.cpus,
         "MEMORY": guest.memory_mb,
         "USER_JOB_WRAPPER": wrapper,
-        "GLIDEIN_ToRetire": int(guest.end() - order.retire_seconds),
+        "GLIDEIN_ToRetire": int(guest.retirement()),
         "GLIDEIN_ToDie": int(guest.end()),
         "STARTD_NOCLAIM_SHUTDOWN": order.idle_seconds or 0,
         # The startd looks at its idle time only when it sends an update.
         "UPDATE_INTERVAL": max(2, min(60, (order.idle_seconds or 300) // 5)),
+        "ParrotProxies": string_expression(os.environ.get("PARROT_PROXIES", "")),
         "VACUUM_PLUGINS": ", ".join(filter(None, map(shutil.which, _PLUGINS))),
     }
     if guest.disk_mb:

@@ -13,6 +13,7 @@ from typing import override
 
 import msgspec
 
+from transfer_plugins.settings import Settings
 from vacuum import site
 from vacuum.environments import builder
 from vacuum.environments.request import Request, Unsatisfiable
@@ -61,6 +62,7 @@ class GlideinRuntime(ProcessRuntime):
         write_atomically(launch, msgspec.json.encode(Launch(order, self.machine.hostname, enter)))
         command = [sys.executable, "-Pm", "vacuum.glidein.payload", str(launch)]
         environment |= {"PATH": _PATH, "LANG": "C.UTF-8"}
+        environment["PARROT_PROXIES"] = Settings("parrot", os.environ).text("PROXIES")  # The site's.
         if not order.isolated:
             return spawn(command, sandbox, environment)
         command[:0] = confined(sandbox, software, order.members)
