@@ -14,6 +14,7 @@ from vacuum.pressure.machines import Phase
 from vacuum.pressure.schedd import Queue
 from vacuum.pressure.state import State
 from vacuum.status.why import explain
+from vacuum.targets import REMOTE_FAULT
 
 _NO_TROUBLE = ("nothing", "limit", "proving", "backoff")
 
@@ -29,6 +30,7 @@ class Layer(StrEnum):
 _LAYERS = {
     ENVIRONMENT_FAULT: Layer.ENVIRONMENT,
     MIDDLEWARE_FAULT: Layer.MIDDLEWARE,
+    REMOTE_FAULT: Layer.REMOTE_QUEUE,
     "Held:": Layer.SUBMISSION,
 }
 
@@ -111,7 +113,8 @@ def _trouble(part: str, machinetype: MachineType, state: State) -> Trouble | Non
             cause = failures[-1][1]
             return Trouble(part, layer_of(cause), cause, known.next_probe)
     why = explain(machinetype, state, now)
-    return None if why.cause in _NO_TROUBLE else Trouble(part, Layer.SUBMISSION, why.detail)
+    layer = Layer.REMOTE_QUEUE if why.cause in ("target", "remote-queue") else Layer.SUBMISSION
+    return None if why.cause in _NO_TROUBLE else Trouble(part, layer, why.detail)
 
 
 def _silence(status: Status, folder: Folder) -> Trouble | None:

@@ -11,6 +11,7 @@ from vacuum.pressure.machines import Phase, QueuedMachine
 from vacuum.pressure.schedd import Queue
 from vacuum.pressure.state import State, TypeState
 from vacuum.status import pool
+from vacuum.targets import LOCAL
 
 type Reason = tuple[str, str]
 
@@ -49,6 +50,8 @@ def clock(when: float) -> str:
 def _in_config(state: TypeState) -> Reason | None:
     if state.closed:
         return "draining" if "draining" in state.closed else "closed", state.closed
+    if state.target_fault:
+        return "target", state.target_fault
     if state.fault and not state.is_ready:
         return "template", state.fault
     return None
@@ -56,8 +59,9 @@ def _in_config(state: TypeState) -> Reason | None:
 
 def _in_queue(queue: Queue, state: TypeState, machines: list[QueuedMachine], now: float) -> Reason | None:
     if routed := [machine for machine in machines if machine.phase is Phase.ROUTED]:
-        job = queue.copy_of(min(routed, key=lambda machine: machine.since).id)
-        if job is not None:
+        if (oldest := min(routed, key=lambda machine: machine.since)).target != LOCAL:
+            return "remote-queue", f"machines wait at {oldest.target}, the first since {clock(oldest.since)}"
+        if (job := queue.copy_of(oldest.id)) is not None:
             return pool.why_unmatched(job)
     gated = [machine.since for machine in machines if machine.phase is Phase.GATED]
     if gated and now - min(gated) > pool.routing_seconds():
@@ -89,6 +93,10 @@ def _notes(state: TypeState, now: float) -> list[str]:
         f"avoiding the node {node} until {clock(memory.nodes[node].avoided_until)}: machines fail only there"
         for node in memory.bad_nodes(now)
     ]
+    if not state.target_fault:
+        notes += [
+            f"target {name}: {note}" for name, each in state.targets.items() if (note := each.note(now))
+        ]
     if state.hint_fault:
         notes.append(f"no demand hint: {state.hint_fault}")
     elif state.hint and memory.credit.trust is Trust.BROKEN:
