@@ -2,18 +2,17 @@
 
 import contextlib
 import functools
-import ipaddress
-import socket
 import ssl
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, override
-from urllib.parse import urlsplit
 
 import requests
 import requests.adapters
 import urllib3
 
+from transfer_plugins.failures import innermost
+from transfer_plugins.urls import is_local
 from vacuum import __version__
 from vacuum.errors import VacuumError
 from vacuum.grid import GRID_AUTHORITIES
@@ -68,18 +67,6 @@ def conditions(response: requests.Response) -> dict[str, str]:
     return found
 
 
-def is_local(url: str) -> bool:
-    """Whether the URL leads to this host's loopback or link, where cloud metadata lives."""
-    try:
-        found = socket.getaddrinfo(urlsplit(url).hostname, None, type=socket.SOCK_STREAM)
-    except OSError, ValueError:
-        return False  # The request will fail too, or a proxy will resolve the name.
-    addresses = [ipaddress.ip_address(address[0]) for *_, address in found]
-    return any(
-        address.is_loopback or address.is_link_local or address.is_unspecified for address in addresses
-    )
-
-
 def refuse_local(url: str, pipe_url: str | None) -> None:
     """A pipe must not turn this host's own services into an experiment's template or image."""
     if pipe_url and is_local(url) and not is_local(pipe_url):
@@ -113,12 +100,6 @@ def _tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
     context.load_verify_locations(capath=GRID_AUTHORITIES)
     return context
-
-
-def innermost(error: BaseException) -> BaseException:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error
 
 
 def _root_cause(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from vacuum.config.schema import FAMILIES, Count, MachineType, Positive, Setting
 from vacuum.config.spellings import PER_MACHINE
 from vacuum.config.values import Values, keys_of
 from vacuum.glidein import settings as glidein
+from vacuum.transfers import is_plugin_url
 from vacuum.urls import is_web_url
 
 MACHINETYPE_KEYS = keys_of(MachineType)
@@ -116,6 +117,10 @@ def _resolve_files(name: str, fields: dict[str, Any], places: dict[str, Place]) 
         fields[FAMILIES[prefix]] = {member: locate(prefix + member, files[member]) for member in files}
 
 
+def _is_source(text: str) -> bool:
+    return text.startswith("/") or is_web_url(text) or is_plugin_url(text)
+
+
 def _contradictions(machinetype: MachineType) -> dict[str, str]:
     found = glidein.contradictions(machinetype)
     model, image, template = machinetype.machine_model, machinetype.root_image, machinetype.user_data
@@ -125,11 +130,13 @@ def _contradictions(machinetype: MachineType) -> dict[str, str]:
         found["root_image"] = "root_image starts with docker:// when machine_model is docker, and only then"
     elif image and model == "docker" and not _DOCKER_IMAGE.fullmatch(image):
         found["root_image"] = "root_image must be like docker://[REGISTRY/]NAME[:TAG], in lower case"
-    elif image and model != "docker" and not image.startswith("/") and not is_web_url(image):
-        found["root_image"] = "root_image must be a file, or an http:// or https:// URL"
+    elif image and model != "docker" and not _is_source(image):
+        found["root_image"] = "root_image must be a file, or an http:// or https:// URL, or a plugin's"
     # Podman reads what follows a comma as further options of the mount, such as its source.
     if model == "docker" and any(re.search('[,"]', path) for path in machinetype.tmp_binds):
         found["tmp_binds"] = "with machine_model docker, a path in tmp_binds cannot hold a comma or a quote"
+    if machinetype.software_trees and model not in ("process", "singularity", "docker"):
+        found["software_trees"] = "software_trees needs machine_model singularity, docker or process"
     if machinetype.image_signing_dn:
         try:
             re.compile(machinetype.image_signing_dn)
@@ -142,8 +149,8 @@ def _contradictions(machinetype: MachineType) -> dict[str, str]:
         or (model in ("docker", "singularity") and machinetype.container_command == "/user_data")
     ):
         found["user_data"] = f"{machinetype.name} has nothing to run: it needs user_data"
-    elif template and not template.startswith("/") and not is_web_url(template):
-        found["user_data"] = "user_data must be a file, or an http:// or https:// URL"
+    elif template and not _is_source(template):
+        found["user_data"] = "user_data must be a file, or an http:// or https:// URL, or a plugin's"
     for unit in ("processors", "wallclock_seconds"):
         if getattr(machinetype, f"max_{unit}") < getattr(machinetype, f"min_{unit}"):
             found[f"max_{unit}"] = f"max_{unit} is less than min_{unit}"

@@ -31,6 +31,9 @@ FileName = Annotated[str, Meta(pattern=r"\A(?!\.\.?\Z)[^/\x00-\x1f]{1,255}\Z", t
 HostName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9.-]*\Z", title="a DNS-style name")]
 Device = Annotated[str, Meta(pattern=r"\A(vd|hd|sd)[a-z]\Z", title="a disk name such as vda")]
 AbsolutePath = Annotated[str, Meta(pattern=r"\A/[^\x00-\x1f]*\Z", title="an absolute path")]
+Tree = Annotated[
+    str, Meta(pattern=r'\A(/[^/=,"]+)+/?=parrot://grow/[^/]', title="like /cdf=parrot://grow/HOST/tree")
+]
 Group = Annotated[str, Meta(pattern=r"\A[\w.-]+\Z", title="a name of letters, digits, dots, _ and -")]
 VoRule = Annotated[str, Meta(pattern=r"\A[^=]+=[!-~]+\Z", title="a rule such as atlas*=atlas")]
 Limit = Annotated[str, Meta(pattern=r"\A[\w.]+(:[0-9.]+)?\Z", title="names such as atlas or scratch:2")]
@@ -111,6 +114,7 @@ class MachineType(Struct, frozen=True, kw_only=True):
     machinetype_path: Annotated[AbsolutePath | None, _about("Relative names resolve in its `files`.")] = None
     container_command: Annotated[Line, _about("The program to run in a container.")] = "/user_data"
     cvmfs_repositories: Annotated[tuple[FileName, ...], _about("Repositories that must be there.")] = ()
+    software_trees: Annotated[tuple[Tree, ...], _about("Remote trees that the guest sees at paths.")] = ()
     tmp_binds: Annotated[tuple[AbsolutePath, ...], _about("Empty writable container directories.")] = ()
 
     target_share: Annotated[Weight, _about("Weight among the types with work. 0 switches it off.")] = 1.0

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import msgspec
 import requests
 
+from transfer_plugins.failures import innermost
 from vacuum import web
 from vacuum.errors import VacuumError
 from vacuum.images.cache import NoRoomError, Record, Source
@@ -30,7 +31,7 @@ def download(url: str, source: Source, cached: Record | None) -> Record:
     except (VacuumError, BadImageError) as error:
         if cached:
             return source.save(msgspec.structs.replace(cached, checked=time.time()))
-        if isinstance(error, BadImageError) or _is_offline(web.innermost(error)):
+        if isinstance(error, BadImageError) or _is_offline(innermost(error)):
             raise
         raise ExperimentError(str(error)) from error
 

@@ -14,17 +14,22 @@ from vacuum.machine.blame import ExperimentError
 from vacuum.machine.sandbox import Image, Sandbox, is_account
 from vacuum.machine.spec import Machine
 from vacuum.templates.fetch import user_cache
+from vacuum.transfers import is_plugin_url
 from vacuum.urls import is_web_url, without_secrets
 
 
 def fetch_image(machine: Machine, sandbox: Sandbox) -> Image:
     machinetype = machine.machinetype
     name, pin = machinetype.root_image or "", (machinetype.root_image_sha256 or "").lower()
-    shown = without_secrets(name) if is_web_url(name) else name
+    shown = without_secrets(name) if is_web_url(name) or is_plugin_url(name) else name
     cache = Cache(_cache_directory(sandbox), machine.settings.image_cache_gb)
     try:
         if is_web_url(name):
             copied: Contents | None = _from_web(name, pin, cache, machinetype.vacuum_pipe_url)
+        elif is_plugin_url(name):
+            from vacuum.transfers.fetch import cached_image
+
+            copied = cached_image(name, pin, cache, sandbox)
         else:
             copied = None if name.startswith("/cvmfs/") else _from_submit_host(name, cache)
             name = name if copied else on_node(name)

@@ -16,6 +16,7 @@ from vacuum.machine.runtimes import runtime_class, runtime_for
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine, Slot, Spec, user_data
 from vacuum.quarantine.entry import Record
+from vacuum.transfers.trees import prepare_trees
 from vacuum.urls import without_secrets
 
 
@@ -27,6 +28,7 @@ def prepare(sandbox: Sandbox, spec: Spec, slot: Slot) -> Machine:
     runtime = runtime_for(machine, sandbox)
     write_atomically(sandbox.user_data, user_data(spec, machine, runtime.locations), mode=0o700)
     write_tokens(sandbox, spec.tokens)
+    prepare_trees(machine.machinetype, sandbox)
     runtime.prepare()
     sandbox.save_machine(machine)
     return machine
@@ -63,7 +65,7 @@ def _record(sandbox: Sandbox, machine: Machine, template: bytes) -> Record:
         machinetype=machinetype.name,
         machine_model=machinetype.machine_model,
         template_hash=f"sha256:{hashlib.sha256(template).hexdigest()}",
-        image=without_secrets(image) if image.startswith("http") else image,
+        image=without_secrets(image) if image.startswith(("http", "parrot")) else image,
         job_directory=str(sandbox.job_directory),
         created=time.time(),
         keep_days=machinetype.machines_dir_days,

@@ -11,6 +11,7 @@ import msgspec
 
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
+from vacuum.transfers import is_plugin_url
 from vacuum.urls import without_secrets
 
 MAX_BYTES = 4 * 2**20
@@ -82,6 +83,20 @@ def _kept(url: str, cache: Path) -> _Copy | None:
 
 
 def _download(url: str, kept: _Copy | None, check: Callable[[bytes], object], seconds: float) -> _Copy:
+    if is_plugin_url(url):
+        from vacuum.transfers.fetch import read_document
+
+        copy = _Copy(read_document(url, MAX_BYTES, seconds), {})
+    else:
+        copy = _from_web(url, kept, seconds)
+    try:
+        check(copy.content)
+    except ValueError as error:
+        raise VacuumError(f"cannot use {without_secrets(url)}: {error}") from error
+    return copy
+
+
+def _from_web(url: str, kept: _Copy | None, seconds: float) -> _Copy:
     from vacuum import web  # Slow to import, and a node with a cached image may never need it.
 
     with web.get(url, kept.conditions if kept else {}, seconds) as response:
@@ -89,9 +104,4 @@ def _download(url: str, kept: _Copy | None, check: Callable[[bytes], object], se
             return kept
         if response.status_code != 200:
             raise VacuumError(f"cannot fetch {without_secrets(url)}: HTTP status {response.status_code}")
-        content = web.read_body(response, MAX_BYTES, seconds)
-    try:
-        check(content)
-    except ValueError as error:
-        raise VacuumError(f"cannot use {without_secrets(url)}: {error}") from error
-    return _Copy(content, web.conditions(response))
+        return _Copy(web.read_body(response, MAX_BYTES, seconds), web.conditions(response))

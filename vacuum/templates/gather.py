@@ -12,6 +12,7 @@ from vacuum.machine.runtimes import VM_MODELS
 from vacuum.machine.spec import Spec
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
 from vacuum.templates.tokens import read_token
+from vacuum.transfers import is_plugin_url
 from vacuum.urls import is_web_url
 
 
@@ -41,6 +42,8 @@ def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[S
         template = Fetched(order_for(machinetype, cache))
     elif is_web_url(source):
         web.refuse_local(source, machinetype.vacuum_pipe_url)
+        template = fetch(source, cache)
+    elif is_plugin_url(source):
         template = fetch(source, cache)
     else:
         template = Fetched(read_bounded(Path(source), MAX_BYTES) if source else b"")

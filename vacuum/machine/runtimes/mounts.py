@@ -7,6 +7,7 @@ from vacuum.config.schema import MachineType
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes import guest_locations
 from vacuum.machine.sandbox import Sandbox
+from vacuum.transfers.trees import trees_of
 
 
 class Bind(NamedTuple):
@@ -32,4 +33,4 @@ def container_binds(machinetype: MachineType, sandbox: Sandbox) -> list[Bind]:
     for number, target in enumerate(dict.fromkeys(machinetype.tmp_binds)):
         (source := sandbox.scratch / f"bind{number}").mkdir(exist_ok=True)
         binds.append(Bind(source, target, writable=True))
-    return binds
+    return binds + [Bind(on_node, path) for on_node, path, _ in trees_of(machinetype, sandbox)]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 
 from vacuum.machine.sandbox import Sandbox
+from vacuum.transfers.trees import with_trees
 
 SEARCH_PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{sys.prefix}/tools"
 """Jobs start with no useful PATH. A bundle brings the tools that a node may lack."""
@@ -16,6 +17,7 @@ def spawn(
 ) -> subprocess.Popen[bytes]:
     """A new process group, whose leader dies with this process. It gets none of the job's environment."""
     scratch = str(sandbox.scratch)
+    command, environment = with_trees(command, environment, sandbox)
     with sandbox.console.open("ab") as console:
         return subprocess.Popen(
             ["setpriv", "--pdeathsig=KILL", *command],
