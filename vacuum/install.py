@@ -55,6 +55,18 @@ def plan(roles: Collection[str], config_dir: Path) -> list[Step]:
     ]
 
 
+def removal(config_dir: Path) -> list[Step]:
+    """The steps that undo `plan`, apart from the directories, which hold stored data."""
+    files = [path for path in (*_files(ROLES, config_dir), site.STATE_DIR / "routes.conf") if path.exists()]
+    if any(path.name.endswith("-submit.conf") for path in files):
+        from vacuum.pressure.schedd import Queue
+
+        # With the gate gone, waiting jobs would stay for ever, or fall to one of the site's routes.
+        if count := sum(machine.outcome is None for machine in Queue().machines()):
+            raise VacuumError(f"{count} machines are in the queue; set `draining = yes` and let them end")
+    return [Step(f"remove {path}", path.unlink) for path in files]
+
+
 def _files(roles: Collection[str], config_dir: Path) -> dict[Path, bytes]:
     # HTCondor reads every file in its config directory, so the print formats go beside it.
     files = {

@@ -5,14 +5,14 @@ import click
 import msgspec
 
 from vacuum import site
-from vacuum.cli._options import config_option, json_option
+from vacuum.cli._options import config_option, json_option, machinetype_argument
 from vacuum.config.load import load_config
 from vacuum.pressure.state import load_state
 from vacuum.status.why import clock, explain
 
 
 @click.command()
-@click.argument("machinetype")
+@machinetype_argument
 @config_option
 @json_option
 def command(machinetype: str, config_path: Path | None, as_json: bool) -> None:
