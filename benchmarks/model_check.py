@@ -1,9 +1,11 @@
 """One scaled-down scenario, on a real pool and in the simulator.
 
-40 slots and a negotiation every 6 s; back-off and fizzle of 24 s; dry machines live 8 s. Two bursts arrive.
-Fill time runs from the start of the probe that finds a burst to the last start that gets a task of it.
+40 slots, a negotiation every 6 s and at most 10 jobs waiting; back-off of 30 s; dry pilots sleep 12 s. After
+three dry probes, 60 tasks of a minute arrive, and the run goes on until the type is dry again. The model is
+given the dry lifetime that the pool showed. Fill time runs from the working probe's start to a full pool.
 """
 
+import statistics
 import time
 
 from benchmarks import _scenario, figure
@@ -13,34 +15,34 @@ from vacuum.simulation import POLICIES
 from vacuum.simulation.site import Conditions, simulate
 from vacuum.simulation.workload import Burst
 
-SITE = Conditions(slots=40, seconds=330, dry_seconds=(8, 8), negotiation_seconds=6, step_seconds=1)
-BURSTS = [Burst(100, 25, 60), Burst(220, 40, 200)]
+SLOTS, NEGOTIATION_SECONDS, SECONDS = 40, 6, 280
+BURST = Burst(85, 60, 60)
 
-pool, server = SitePool(_scenario.static_slots(SITE.slots, SITE.negotiation_seconds)), _scenario.experiment()
+pool, server = SitePool(_scenario.static_slots(SLOTS, NEGOTIATION_SECONDS)), _scenario.experiment()
 pool.start()
-keys = {
-    "backoff_seconds": 24,
-    "fizzle_seconds": 24,
-    "user_data_option_dry_seconds": 8,
-    "htcondor_max_idle_jobs": 20,
-}
-pool.configure(pool.machinetype("atlas", user_data=f"{server.url}/user_data", **keys))
-began = time.time()
-for burst in BURSTS:
-    time.sleep(began + burst.arrival_seconds - time.time())
-    server.add_tasks(burst.tasks, burst.task_seconds)
-time.sleep(began + SITE.seconds - time.time())
+keys = {"backoff_seconds": 30, "fizzle_seconds": 60, "user_data_option_dry_seconds": 12}
+pool.configure(
+    pool.machinetype("atlas", user_data=f"{server.url}/user_data", htcondor_max_idle_jobs=10, **keys)
+)
+time.sleep(BURST.arrival_seconds)
+server.add_tasks(BURST.tasks, BURST.task_seconds)
+time.sleep(SECONDS - BURST.arrival_seconds)
 real = _scenario.machines(pool)
 pool.stop()
 worked = [ad["JobStartDate"] for ad in real if ad.get("ChirpShutdownCode") != 300]
-first = BURSTS[0].tasks
-real_fill = (worked[first - 1] - worked[0]) + (worked[-1] - worked[first])
+real_fill = worked[SLOTS - 1] - worked[0]
 
-model = simulate(POLICIES["vacuum"], load_config(CONFIG).machinetypes.values(), BURSTS, SITE)
-counts, model_fill = model.running["atlas"], 0
-for burst in BURSTS:
-    full = next(at for at in range(burst.arrival_seconds, len(counts)) if counts[at] >= burst.tasks)
-    model_fill += full - next(at for at in range(full, 0, -1) if not counts[at - 1])
+dry = statistics.median(ad["CompletionDate"] - ad["JobStartDate"] for ad in real[:3])
+site = Conditions(
+    slots=SLOTS,
+    seconds=SECONDS,
+    dry_seconds=(dry, dry),
+    negotiation_seconds=NEGOTIATION_SECONDS,
+    step_seconds=1,
+)
+model = simulate(POLICIES["vacuum"], load_config(CONFIG).machinetypes.values(), [BURST], site)
+counts = model.running["atlas"]
+model_fill = counts[counts.index(SLOTS) :: -1].index(0) - 1
 
 for what, seen, modelled in (("starts", len(real), model.starts), ("seconds to fill", real_fill, model_fill)):
     figure(f"{what}: real pool", seen)

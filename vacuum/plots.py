@@ -25,7 +25,9 @@ def plot_machines(
         grid = figure.subplots(len(panels), sharex=True, squeeze=False)
         for (axes,), (title, series) in zip(grid, panels.items(), strict=True):
             if series:
-                axes.stackplot(times, *series.values(), labels=series.keys(), step="post", linewidth=0)
+                axes.stackplot(
+                    times, *series.values(), labels=series.keys(), step="post", linewidth=0, rasterized=True
+                )
             if len(series) > 1:
                 axes.legend(
                     loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(series) // 9, frameon=False

@@ -49,7 +49,8 @@ def test_a_retyped_config_means_the_same(content):
 @settings(max_examples=400)
 @given(
     st.sampled_from(sorted(MACHINETYPE_KEYS)),
-    st.text(max_size=20) | st.sampled_from(["nan", "inf", "1e999", "-1", "9" * 5000, "http://[", "~", "a" * 300]),
+    st.text(max_size=20)
+    | st.sampled_from(["nan", "inf", "1e999", "-1", "9" * 5000, "http://[", "~", "a" * 300]),
 )
 def test_any_value_is_taken_or_refused_with_its_place(key, value):
     config = load(f"{CLEAN}{key} = {value}\n".encode())

@@ -25,7 +25,10 @@ def test_the_report_counts_each_machine_once_and_only_within_its_days(tmp_path):
     done = ad(2, now - 7200, now - 3600, ChirpShutdownCode=200, ChirpShutdownMessage='"Done"', **copy)
     (tmp_path / "history.20260101T000000").write_text(ad(9, now - 10**6, now - 10**5, **copy) + done)
     (tmp_path / "history").write_text(
-        done + ad(1, now - 7200, now - 3600) + ad(3, 0, now - 60, **copy) + ad(4, now - 1860, now - 60, **copy)
+        done
+        + ad(1, now - 7200, now - 3600)
+        + ad(3, 0, now - 60, **copy)
+        + ad(4, now - 1860, now - 60, **copy)
     )
     vacuum("report", "--history", tmp_path / "history", "--days", 1, "-o", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()

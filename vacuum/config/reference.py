@@ -17,7 +17,14 @@ the file's format. `user_data_option_X` and `user_data_file_X` may also stand in
 def reference() -> str:
     lines = [_INTRODUCTION]
     for title, record in (("[settings]", Settings), ("[machinetype NAME]", MachineType)):
-        lines += ["", f"## `{title}`", "", "| Key | Value | Default | Meaning |", "|---|---|---|---|", *_rows(record)]
+        lines += [
+            "",
+            f"## `{title}`",
+            "",
+            "| Key | Value | Default | Meaning |",
+            "|---|---|---|---|",
+            *_rows(record),
+        ]
     lines += ["", "## Older spellings", "", "| Key | Read as |", "|---|---|"]
     lines += [f"| `{old}` | `{new}` |" for old, new in RENAMED.items()]
     lines += ["", "## Accepted with a notice", "", "| Keys | No effect, because |", "|---|---|"]
