@@ -2,10 +2,9 @@
 
 40 slots, a negotiation every 6 s and at most 10 jobs waiting; back-off of 30 s; dry pilots sleep 12 s. After
 three dry probes, 60 tasks of a minute arrive, and the run goes on until the type is dry again. The model is
-given the dry lifetime that the pool showed. Fill time runs from the working probe's start to a full pool.
+given the longest life of those probes. Fill time runs from the working probe's start to a full pool.
 """
 
-import statistics
 import time
 
 from benchmarks import _scenario, figure
@@ -32,7 +31,7 @@ pool.stop()
 worked = [ad["JobStartDate"] for ad in real if ad.get("ChirpShutdownCode") != 300]
 real_fill = worked[SLOTS - 1] - worked[0]
 
-dry = statistics.median(ad["CompletionDate"] - ad["JobStartDate"] for ad in real[:3])
+dry = max(ad["CompletionDate"] - ad["JobStartDate"] for ad in real[:3])
 site = Conditions(
     slots=SLOTS,
     seconds=SECONDS,

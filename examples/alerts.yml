@@ -25,3 +25,7 @@ groups:
         expr: max by (node) (vacuum_node_avoided) == 1
         annotations:
           summary: "Machines fail on {{ $labels.node }} and work elsewhere."
+      - alert: VacuumAccountingBehind
+        expr: vacuum_accounting_lag_seconds > 86400 or delta(vacuum_accounting_gaps[1d]) > 0
+        annotations:
+          summary: Usage is not reaching APEL, or some was lost; run `vacuum apel check`.

@@ -1,27 +1,22 @@
 """The drop-in's periodic accounting on a real pool, held against HTCondor's event log."""
 
-import re
-from collections import defaultdict
 
-import htcondor2
 import pytest
 
 from tests.accounting.apel import Server
 from tests.support.commands import run, vacuum, wait_for
+from tests.support.eventlog import EVENT_LOG_CONFIG, cluster_of, logged_runs
 from vacuum import site
 from vacuum.accounting.health import read_health
 from vacuum.testbed.pool import LOG
 
 pytestmark = pytest.mark.pool
 
-SITE_CONFIG = """
-EVENT_LOG = $(LOG)/EventLog
-EVENT_LOG_JOB_AD_INFORMATION_ATTRS = ChirpGuestCpuSeconds, ClusterId
+SITE_CONFIG = f"""{EVENT_LOG_CONFIG}
 ApelSpecs = [ HEPscore23 = 14.2 ]
 STARTD_ATTRS = $(STARTD_ATTRS) ApelSpecs
 """
 NAMES = ("succeeds", "fizzles", "evicted", "removed")
-Event = htcondor2.JobEventType
 # Two seconds of CPU time however loaded the host is.
 WORK = """python3 -c 'import time
 while time.process_time() < 2: pass'"""
@@ -60,28 +55,6 @@ def pool(start_pool):
     wait_for(lambda: read_health().waiting_jobs == 0)
     pool.server = Server().receive(site.APEL_DIR / "outgoing")
     return pool
-
-
-def cluster_of(record):
-    return int(record["LocalJobId"].split("#")[1].partition(".")[0])
-
-
-def logged_runs():
-    """By cluster, for each job that executed: its times in the slot, and its CPU seconds."""
-    runs = defaultdict(dict)
-    for event in htcondor2.JobEventLog(str(LOG / "EventLog")).events(0):
-        logged = runs[event.cluster]
-        if event.type == Event.FILE_TRANSFER:
-            logged.setdefault("start", event.timestamp)
-        elif event.type == Event.EXECUTE and "SlotName" in event:  # The router logs a source's with no slot.
-            logged["slot"] = event["SlotName"]
-        elif event.type in (Event.JOB_TERMINATED, Event.JOB_EVICTED):
-            times = re.findall(r"(\d+):(\d+):(\d+)", event["RunRemoteUsage"])
-            logged.setdefault("end", event.timestamp)
-            logged.setdefault("cpu", sum(int(h) * 3600 + int(m) * 60 + int(s) for h, m, s in times))
-        elif event.type == Event.JOB_AD_INFORMATION:
-            logged["guest_cpu"] = max(logged.get("guest_cpu", 0), event.get("ChirpGuestCpuSeconds", 0))
-    return {cluster: logged for cluster, logged in runs.items() if "slot" in logged}
 
 
 def test_nothing_is_published_until_the_site_has_a_name(pool):

@@ -15,7 +15,8 @@ _PRIVATE = """
     mount -t tmpfs private /tmp
     mkdir /etc/condor/config.d /run/lock
     install -d -m 700 /etc/condor/passwords.d /etc/condor/tokens.d
-    install -d -o condor /var/log/condor /var/spool/condor /var/lib/condor/execute /run/condor /run/lock/condor
+    install -d -o condor /var/log/condor /var/spool/condor /var/lib/condor/execute \\
+        /run/condor /run/lock/condor
     echo "$security" >/etc/condor/config.d/00-security
     echo "$main" >/etc/condor/condor_config
     hostname $0
@@ -38,7 +39,7 @@ class Host:
             "--mount-proc",
         ]
         self._process = subprocess.Popen([*namespaces, "sh", "-euc", _PRIVATE, self.name], cwd="/")
-        (self._pid,) = wait_for(lambda: run("pgrep", "-P", self._process.pid, check=False).stdout.split())
+        (self._pid,) = wait_for(lambda: run("pgrep", "-P", self._process.pid, check=False).stdout).split()
         wait_for(lambda: self.shell("test -e /run/ready", check=False).returncode == 0)
         run(
             "ip",

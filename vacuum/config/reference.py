@@ -11,7 +11,7 @@ from vacuum.config.values import describe, keys_of
 _INTRODUCTION = """# Configuration keys
 
 Generated from the schema by `python -m vacuum.config.reference`. See [configuration](configuration.md) for
-the file's format. `user_data_option_X` and `user_data_file_X` may also stand in `[settings]`, for all types."""
+the file's format. `user_data_option_X` and `user_data_file_X` may also stand in `[settings]`."""
 
 
 def reference() -> str:

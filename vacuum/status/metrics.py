@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from vacuum import site
+from vacuum.accounting.health import read_health
 from vacuum.errors import VacuumError
 from vacuum.policy.backoff import Mode
 from vacuum.pressure.schedd import Queue
@@ -15,6 +16,13 @@ from vacuum.pressure.state import State, load_state
 from vacuum.status.overview import overview
 
 _TYPE = "machinetype"
+_ACCOUNTING = {
+    "lag_seconds": "Age of the oldest usage that has not left the spool.",
+    "waiting_jobs": "Jobs that cannot be published yet.",
+    "unsent_messages": "Messages in the spool.",
+    "gaps": "Gaps found in the history.",
+    "set_aside": "Ads that could not be read.",
+}
 
 
 class SiteMetrics(Collector):
@@ -28,6 +36,9 @@ class SiteMetrics(Collector):
         )
         yield from _queue_metrics(state)
         yield from _type_metrics(state, time.time())
+        if health := read_health():
+            for name, meaning in _ACCOUNTING.items():
+                yield GaugeMetricFamily(f"vacuum_accounting_{name}", meaning, getattr(health, name))
 
 
 def _queue_metrics(state: State) -> Iterator[Metric]:
