@@ -80,6 +80,7 @@ def snapshot():
     columns = "VacuumMachineType RoutedFromJobId JobStatus JobStartDate ShutdownCode ShutdownMessage"
     script = f"""for list in 'condor_q -allusers' condor_history
         do $list -limit 30 -af:jh {columns} HoldReason; done
+        condor_status -pr /etc/condor/vacuum-nodes.cpf; vacuum status
         tail -n 20 {site.LOG_DIR}/*.log"""
     return run("sh", "-c", script, check=False).stdout
 
