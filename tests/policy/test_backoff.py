@@ -201,3 +201,10 @@ def test_a_hint_that_hides_work_is_found_out():
 def test_a_stale_hint_means_probes():
     story = Story()
     assert set(gaps(story.play(3000, 180, hint=lambda: Hint(500, story.now - 601)))) == {610}
+
+
+def test_the_only_node_is_never_avoided(dry):
+    fates = iter([(20, 6), (20, 6), (20, 6), (220, 7), (20, 6), (210, 7), (20, 6)] * 20)
+    for _ in range(2000):
+        dry.play(10, lambda _: next(fates), slots=1)
+        assert dry.memory.bad_nodes(dry.now) == []

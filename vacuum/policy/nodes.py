@@ -6,8 +6,9 @@ A node is to blame when a type fails on it, then works elsewhere, and then fails
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from vacuum.policy.runs import Run
+from vacuum.policy.runs import Run, started_by
 
 AVOID_SECONDS = 3600
 _ENOUGH = 3  # One such contrast with an error, or three with "no work", which a sound node also reports.
@@ -20,7 +21,9 @@ class Record(Struct, frozen=True):
     round_at: float
     """The first failure since the type last worked elsewhere."""
     failed_at: float
-    failures: int = 1
+    has_contrast: bool = False
+    """The type has worked elsewhere since `round_at`."""
+    failures: int = 0
     errors: int = 0
     blame: int = 0
 
@@ -35,12 +38,19 @@ class Record(Struct, frozen=True):
         """Worth trying elsewhere. The negotiator would give every probe the same idle node."""
         return worked_at <= self.failed_at and (self.errors >= 2 or self.failures % 4 == 0)
 
-
-type Records = Mapping[str, Record]
+    def after(self, failure: Run) -> Record:
+        return Record(
+            first_at=self.first_at,
+            round_at=failure.started if self.has_contrast else self.round_at,
+            failed_at=max(self.failed_at, failure.started),
+            failures=self.failures + 1,
+            errors=self.errors + 1 if failure.is_error else 0,
+            blame=self.blame + self.has_contrast * (_ENOUGH if failure.is_error else 1),
+        )
 
 
 def judge(
-    past: Records, running: Sequence[Run], ended: Sequence[Run], worked_at: float, now: float
+    past: Mapping[str, Record], running: Sequence[Run], ended: Sequence[Run], worked_at: float, now: float
 ) -> dict[str, Record]:
     """`worked_at` is the start of the latest machine that was proven before these ones ended."""
     records = {
@@ -51,24 +61,16 @@ def judge(
     }
     for run in ended:
         if run.node and (run.is_dry or run.is_error) and run.started >= worked_at:
-            records[run.node] = _failed(records.get(run.node), run, worked_at)
-    if records:
-        for run in (*running, *ended):
-            is_proven = run.has_worked or (not run.ended and run.started <= worked_at)
-            if is_proven and run.node in records and run.started > records[run.node].first_at:
-                del records[run.node]
-    return records
-
-
-def _failed(record: Record | None, run: Run, worked_at: float) -> Record:
-    if record is None:
-        return Record(run.started, run.started, run.started, errors=int(run.is_error))
-    blame = (_ENOUGH if run.is_error else 1) if record.round_at < worked_at else 0
-    return Record(
-        record.first_at,
-        run.started if blame else record.round_at,
-        max(record.failed_at, run.started),
-        record.failures + 1,
-        record.errors + 1 if run.is_error else 0,
-        record.blame + blame,
-    )
+            records[run.node] = records.get(run.node, Record(run.started, run.started, run.started)).after(run)
+    if not records:
+        return records
+    successes: dict[str, float] = {}
+    for run in (*running[: started_by(running, worked_at)], *(run for run in ended if run.has_worked)):
+        successes[run.node] = max(run.started, successes.get(run.node, 0))
+    # A node's own success clears its record, so any that is left to compare with was elsewhere.
+    latest = max(successes.values(), default=0)
+    return {
+        node: replace(record, has_contrast=True) if latest > record.round_at else record
+        for node, record in records.items()
+        if successes.get(node, 0) <= record.first_at
+    }
