@@ -100,7 +100,6 @@ def test_a_stop_request_reaches_the_guest(engine, public_path):
         ({"root_image": f"docker://{engines.REGISTRY}/absent"}, "600 Experiment fault: cannot pull"),
         ({"root_image_sha256": "0" * 64}, "600 Experiment fault: cannot pull"),
         ({"container_command": "/absent"}, "600 Experiment fault: /absent, or its interpreter"),
-        ({"cvmfs_repositories": "absent.example.org"}, "500 Node fault: /cvmfs/absent.example.org is not"),
     ],
 )
 def test_faults_are_blamed_on_the_right_party(engine, public_path, keys, expected):

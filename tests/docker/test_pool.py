@@ -6,6 +6,7 @@ from tests.docker import engines
 from tests.support.commands import processes, run, wait_for
 from tests.support.machines import BURN, assert_real_usage, kill, quarantined, starter_of, supervisor_of
 from tests.support.pool import outcome
+from vacuum import site
 
 pytestmark = [pytest.mark.docker, pytest.mark.pool]
 
@@ -17,11 +18,16 @@ AS_ROOT = (
 
 @pytest.fixture(scope="module")
 def engine(image):
-    with engines.dockerd() as path:
-        client = engines.client(path)
+    with engines.dockerd() as socket:
+        client = engines.client(socket)
         with engines.registry():
-            client.root_image = engines.publish(path, image, "pilot")
+            client.root_image = engines.publish(socket, image, "pilot")
             client.pulled = client.images.pull(client.root_image.removeprefix("docker://"))
+            (path := image.with_name("unused")).mkdir(exist_ok=True)
+            (path / "file").write_text("unused")
+            client.unused = client.images.pull(
+                engines.publish(socket, path, "unused").removeprefix("docker://")
+            )
         yield client  # From here on the registry is down.
 
 
@@ -30,7 +36,12 @@ def pool(engine, start_pool):
     pool = start_pool("VACUUM_SWEEP_SECONDS = 3")
     assert "docker:" not in run("condor_status", "-af", "VacuumFaults").stdout
     keys = {"machine_model": "docker", "root_image": engine.root_image, "htcondor_max_machines": 1}
+    # As if a machine had pulled it long ago.
+    marks = site.IMAGE_DIR / "docker"
+    run("sh", "-c", f"mkdir {marks} && touch -d yesterday {marks}/{engine.unused.id}", user="vacuum")
+    pin = engine.pulled.attrs["RepoDigests"][0][-64:]
     pool.configure(
+        pool.machinetype("pinned", "say 300 Pinned", root_image_sha256=pin, **keys),
         pool.machinetype("busy", BURN, **keys),
         pool.machinetype("greedy", "dd if=/dev/zero of=/dev/null bs=300M", htcondor_memory=64, **keys),
         *(
@@ -39,6 +50,7 @@ def pool(engine, start_pool):
             )
             for name, seconds in DOOMED.items()
         ),
+        image_cache_gb=1e-9,
     )
     yield pool
     pool.stop()
@@ -56,6 +68,16 @@ def test_the_ad_has_the_guests_real_usage(pool):
 
 def test_the_ad_has_the_digest_of_the_image_that_served_during_the_outage(pool, engine):
     assert engine.pulled.attrs["RepoDigests"][0].endswith(f"@{pool.first_ended('busy')['ChirpImageDigest']}")
+
+
+def test_a_pinned_image_runs(pool):
+    assert outcome(pool.first_ended("pinned")) == "300 Pinned"
+
+
+def test_an_image_that_we_pulled_is_evicted_and_the_sites_own_is_not(pool, engine):
+    pool.first_ended("pinned")
+    present = {image["Id"] for image in engine.api.images()}
+    assert (engine.unused.id in present, engine.pulled.id in present) == (False, True)
 
 
 def test_the_slots_memory_is_enforced(pool):

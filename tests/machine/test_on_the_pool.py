@@ -19,6 +19,10 @@ pytestmark = pytest.mark.pool
 
 WATCH = """while :; do cat $JOBFEATURES/token_grid >$JOBOUTPUTS/token
     cat $JOBFEATURES/shutdowntime_job >$JOBOUTPUTS/deadline; sleep 1; done"""
+PRY = """cd ../..; say 300 $(/opt/vacuum/bin/python -c 'from vacuum.machine.chirp import connect
+with connect() as starter:
+    print(len(starter.read_file("machine.spec")) > 0, flush=True)
+    starter.read_file("../wide/machine.spec")' 2>&1 | grep -e ^True -e ^OSError)"""
 SIZE = "say 300 $(cat $JOBFEATURES/allocated_cpu) $(($(cat $JOBFEATURES/max_rss_bytes) >> 20))"
 
 
@@ -55,11 +59,13 @@ def pool(start_pool, image, packed, server):
         pool.machinetype("contained", BURN, **contained),
         pool.machinetype("copied", "say 300 Copied", **contained | {"root_image": packed}),
         pool.machinetype("absent", "true", **contained | {"root_image": "/tmp/absent.sif"}),
+        pool.machinetype("unmounted", "true", cvmfs_repositories="absent.example.org", **contained),
         pool.machinetype("wrong", "true", container_command="/absent", **contained),
         pool.machinetype("watching", WATCH, token_file_grid=pool.directory / "token", **contained, **long),
         pool.machinetype(
             "orphan", "echo printed; echo clue >$JOBOUTPUTS/out; setsid sleep 671 & wait", **long
         ),
+        pool.machinetype("prying", PRY),
         pool.machinetype("wide", SIZE, min_processors=2, max_processors=4, mb_per_processor=1024),
         pool.machinetype("squeezed", SIZE, min_processors=1, max_processors=8, mb_per_processor=17408),
         f"[vacuum_pipe exp]\nvacuum_pipe_url = {server.url}/pipe\n",
@@ -84,6 +90,16 @@ def test_an_image_that_is_nowhere_is_the_sites_fault(pool):
     assert outcome(pool.first_ended("absent")) == (
         "500 Node fault: the image /tmp/absent.sif is not on this node, "
         "and on the submit host there is no such file"
+    )
+
+
+def test_a_node_cannot_read_another_types_keys_on_the_submit_host(pool):
+    assert outcome(pool.first_ended("prying")) == "300 True OSError: access is denied"
+
+
+def test_a_missing_repository_is_the_nodes_fault(pool):
+    assert (
+        outcome(pool.first_ended("unmounted")) == "500 Node fault: /cvmfs/absent.example.org is not mounted"
     )
 
 

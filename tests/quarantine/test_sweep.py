@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from tests.support.commands import run
 from vacuum.outcome import Outcome
 from vacuum.quarantine.entry import Entry, Record, entries
 from vacuum.quarantine.sweep import sweep
@@ -86,3 +87,14 @@ def test_an_entry_with_a_damaged_record_is_kept_for_three_days(add, tmp_path):
     os.utime(entry.path, (0, NOW - DAY))
     assert left(tmp_path) == {entry.path}
     assert left(tmp_path, NOW + 3 * DAY) == set()
+
+
+def test_a_machine_that_filled_the_disk_does_not_block_the_node_for_good(add, tmp_path):
+    run("mount", "-t", "tmpfs", "-o", "size=256k", "small", tmp_path)
+    try:
+        entry = add()
+        with pytest.raises(OSError, match="No space"):
+            entry.console.write_bytes(bytes(2**20))
+        assert left(tmp_path) == set()
+    finally:
+        run("umount", tmp_path)

@@ -80,15 +80,17 @@ class Supervisor:
             due, cause = min(self._limits(), key=lambda limit: limit[0])
             if due <= (now := time.time()):
                 return cause
-            # Some usage cannot be read once the guest has ended. This way at most 1% of a long run is missed.
-            pause = min(max(1, (now - self._start) / 100), contact_seconds, due - now)
+            pause = min(
+                max(1, (now - self._start) * self._runtime.usage_interval), contact_seconds, due - now
+            )
             if ready := select.select([ended, self._stop_requests], [], [], pause)[0]:
                 return _STOPPED if self._stop_requests in ready else None
-            self._usage |= self._runtime.usage()
-            if time.time() - self._contacted >= contact_seconds:
-                self._contact_submit_host()
-                if flood := self._flood():
-                    return flood
+            if time.time() - self._contacted < contact_seconds:
+                self._usage |= self._runtime.usage()
+                continue
+            self._contact_submit_host()
+            if flood := self._flood():
+                return flood
 
     def _contact_submit_host(self) -> None:
         self._contacted = time.time()

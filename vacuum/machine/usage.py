@@ -1,7 +1,6 @@
 """What a guest has used."""
 
 import os
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -32,7 +31,7 @@ class ProcessTree:
         for pid in list(self._members):
             try:
                 ticks += sum(map(int, _stat(pid)[11:15]))
-                resident, shared = map(int, Path(f"/proc/{pid}/statm").read_bytes().split()[1:3])
+                resident, shared = map(int, _read(pid, "statm").split()[1:3])
             except OSError:
                 del self._members[pid]
             else:
@@ -60,4 +59,13 @@ def process_ids() -> list[int]:
 
 def _stat(pid: int) -> list[bytes]:
     """The fields after the command's name, which may hold anything."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return _read(pid, "stat").rpartition(b")")[2].split()
+
+
+def _read(pid: int, name: str) -> bytes:
+    """A third of the system calls that `open` makes."""
+    descriptor = os.open(f"/proc/{pid}/{name}", os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096)
+    finally:
+        os.close(descriptor)

@@ -12,11 +12,12 @@ from vacuum.machine.runtimes.spawn import SEARCH_PATH
 from vacuum.outcome import Outcome
 from vacuum.quarantine.close import close, kill_writers
 from vacuum.quarantine.entry import Entry, entries
-from vacuum.space import capacity, tree_bytes
+from vacuum.space import capacity, free_bytes, tree_bytes
 
 _LOST = Outcome(700, "Lost: the job vanished")
 _DAY = 86400
 _DAYS_WITHOUT_RECORD = 3
+_RESERVE_BYTES = 2 * 10**9  # Twice what a node needs to take machines.
 
 
 class Deed(NamedTuple):
@@ -24,19 +25,40 @@ class Deed(NamedTuple):
     fault: str | None = None
 
 
+class _Finished(NamedTuple):
+    ended: float
+    keep_days: float
+    size: int
+    path: Path
+
+
 def sweep(directory: Path, now: float) -> Iterator[Deed]:
     """One entry's trouble does not keep the sweep from the others."""
+    finished = []
     for entry in entries(directory):
         record = entry.record()
-        if (record and record.ended) or entry.is_alive():
-            continue
-        if record:
-            yield _attempt(f"close {entry.path.name}, whose job is gone", partial(close, entry, _LOST))
-        else:
-            kill_writers(entry.path)
+        if not (record and record.ended):
+            if entry.is_alive():
+                continue
+            if record:
+                yield _attempt(f"close {entry.path.name}, whose job is gone", partial(close, entry, _LOST))
+            else:
+                kill_writers(entry.path)
+        finished.append(_finished(entry))
     if find_socket():
         yield from _sweep_containers()
-    yield from _expire(directory, now)
+    yield from _expire(directory, finished, now)
+
+
+def _finished(entry: Entry) -> _Finished:
+    """On a full disk an entry cannot be closed, and it must still be able to go."""
+    record = entry.record()
+    if record and record.ended:
+        return _Finished(record.ended, record.keep_days, record.size_bytes, entry.path)
+    ended, days = (
+        (record.created, record.keep_days) if record else (entry.path.stat().st_mtime, _DAYS_WITHOUT_RECORD)
+    )
+    return _Finished(ended, days, tree_bytes(entry.path), entry.path)
 
 
 def _sweep_containers() -> Iterator[Deed]:
@@ -48,32 +70,24 @@ def _sweep_containers() -> Iterator[Deed]:
         yield Deed("look for stray containers", str(error))
 
 
-def _expire(directory: Path, now: float) -> Iterator[Deed]:
+def _expire(directory: Path, finished: list[_Finished], now: float) -> Iterator[Deed]:
     """Living machines neither count nor go. The size limit is the one that the latest machine brought."""
-    finished, latest, gigabytes = [], 0.0, None
-    for entry in entries(directory):
-        if record := entry.record():
-            if record.created > latest:
-                latest, gigabytes = record.created, record.quarantine_gb
-            if record.ended:
-                finished.append((record.ended, record.keep_days, record.size_bytes, entry.path))
-        elif not entry.is_alive():
-            finished.append(
-                (entry.path.stat().st_mtime, _DAYS_WITHOUT_RECORD, tree_bytes(entry.path), entry.path)
-            )
-    room = limit = capacity(directory, gigabytes)
+    records = [record for entry in entries(directory) if (record := entry.record())]
+    latest = max(records, key=lambda record: record.created, default=None)
+    available = sum(each.size for each in finished) + free_bytes(directory) - _RESERVE_BYTES
+    room = limit = min(available, capacity(directory, latest.quarantine_gb if latest else None))
     for ended, days, size, path in sorted(finished, reverse=True):
         if days > 0 and now > ended + days * _DAY:
-            yield _attempt(f"delete {path.name}, which has expired", partial(_delete, Entry(path)))
+            yield _attempt(f"delete {path.name}, which has expired", partial(_delete, path))
         elif size > limit or (room := room - size) < 0:  # One outsized entry does not push all others out.
-            yield _attempt(f"delete {path.name}, as the quarantine is full", partial(_delete, Entry(path)))
+            yield _attempt(f"delete {path.name}, as the quarantine is full", partial(_delete, path))
 
 
-def _delete(entry: Entry) -> None:
+def _delete(path: Path) -> None:
     """A guest may leave directories that are unreadable, or deeper than any path can be."""
     for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf", "--one-file-system"]):
         result = subprocess.run(
-            [*command, str(entry.path)], env={"PATH": SEARCH_PATH}, capture_output=True, check=False
+            [*command, str(path)], env={"PATH": SEARCH_PATH}, capture_output=True, check=False
         )
     if result.returncode:
         raise VacuumError(ascii(result.stderr[:200]))

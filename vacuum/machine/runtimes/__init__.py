@@ -26,6 +26,9 @@ RUNTIMES = {
 class Runtime(ABC):
     """Starts, watches and stops one guest. Features, heartbeat, deadline and outcome are the supervisor's."""
 
+    usage_interval = 0.2
+    """The time between readings of `usage`, as a fraction of the guest's age."""
+
     def __init__(self, machine: Machine, sandbox: Sandbox) -> None:
         self.machine = machine
         self.sandbox = sandbox

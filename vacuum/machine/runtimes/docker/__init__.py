@@ -32,6 +32,7 @@ class _Container(msgspec.Struct, rename="pascal"):
 
 
 class DockerRuntime(Runtime):
+    usage_interval = 0.01  # A container's counters vanish with it, so the last interval is never counted.
     _tree: ProcessTree | None = None
     _final: _State | None = None
 
