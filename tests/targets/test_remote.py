@@ -9,6 +9,7 @@ from unittest import mock
 
 import pytest
 
+from tests.cluster.clusters import Cluster
 from tests.cluster.experiment import ExperimentPool
 from tests.support.commands import run, vacuum, wait_for
 from tests.support.pool import outcome
@@ -166,6 +167,30 @@ def test_the_site_keeps_one_bundle_and_no_key(pool, scenario):
     wait_for(lambda: not pool.queue('VacuumTarget == "campus" && RoutedFromJobId isnt undefined'))
     assert len(list(HOME.glob(".htcondor-vacuum/*/bin/python3"))) == 1
     assert list(HOME.rglob("machine.spec")) == []
+
+
+def test_a_cluster_spans_the_pool_and_slurm_and_leaves_no_job_in_either(pool, first_attempt):
+    pool.configure()
+    vacuum("target", "set", "local", "--full-seconds", 10)
+    cluster = Cluster(pool, "wide", size=2, cpus=10, targets="local campus")  # The pool has 16 processors.
+    cluster.create()
+    wait_for(lambda: len(cluster.running("worker")) == 2, 180)
+    assert {ad.get("VacuumTarget") for ad in cluster.running("worker")} == {None, "campus"}
+    (near,) = wait_for(
+        lambda: [
+            ad for ad in cluster.running("worker") if "VacuumTarget" not in ad and "ChirpMachineUUID" in ad
+        ]
+    )
+    elsewhere = f'requirements=!regexp("{near["ChirpMachineUUID"][:8]}", TARGET.Name)'
+    job = f"condor_submit -terse executable=/bin/true '{elsewhere}' -queue 1 </dev/null"
+    job_id = cluster.shell(job).stdout.split()[0]
+    wait_for(
+        lambda: cluster.shell(f"condor_q {job_id} -af JobStatus ExitCode").stdout.split() == ["4", "0"], 120
+    )
+    assert run("pgrep", "-u", "guest", "-f", "condor_startd").stdout
+    vacuum("cluster", "delete", "wide")
+    wait_for(lambda: not cluster.jobs() and not slurm_jobs("--states=pending,running,completing"))
+    assert list(Path("/tmp").glob("vacuum-*/machine")) == []
 
 
 @pytest.mark.slow
