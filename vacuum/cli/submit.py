@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import json
 import os
@@ -12,8 +13,11 @@ import msgspec
 from rich.console import Console
 
 from vacuum.cli._options import config_option, json_option
-from vacuum.config.load import config_files, load_config
+from vacuum.config.ini import read_sections
+from vacuum.config.load import config_files
+from vacuum.config.resolve import SETTINGS_KEYS, resolve_settings
 from vacuum.config.schema import Settings
+from vacuum.config.values import read_values
 from vacuum.machine.guest.identity import read_public_key
 from vacuum.research import request as files
 from vacuum.research.request import Request
@@ -154,10 +158,15 @@ def _checked_digest(image: Path, pinned: str | None) -> str:
 
 
 def _settings(config_path: Path | None, allow_emulation: bool) -> Settings:
-    """The site's config may be closed to its users."""
-    paths = config_files(config_path)
-    is_open = config_path or (paths and all(os.access(path, os.R_OK) for path in paths))
-    site = load_config(config_path).settings if is_open else Settings()
+    """Only `[settings]` is read, so no pipe is fetched. The site's config may be closed to its users."""
+    paths = []
+    with contextlib.suppress(*([] if config_path else [PermissionError])):
+        paths = [path for path in config_files(config_path) if config_path or os.access(path, os.R_OK)]
+    sections = [
+        section for path in paths for section in read_sections(path) if section.words == ("settings",)
+    ]
+    entries = [entry for section in sections for entry in section.entries]
+    site = resolve_settings(read_values(entries, SETTINGS_KEYS, {}))
     return Settings(
         central_syslog=site.central_syslog, allow_emulation=allow_emulation or site.allow_emulation
     )

@@ -15,8 +15,9 @@ from vacuum.machine.runtimes.vm.programs import find_program, run_program
 from vacuum.research.disk import check_disk_tools, write_bootable_disk
 from vacuum.research.recipe import Recipe
 
-_PACKAGES = """ca-certificates cloud-guest-utils cloud-init curl e2fsprogs kmod linux-image-cloud-amd64
-    openssh-server rsyslog systemd-resolved systemd-sysv tiny-initramfs udev""".split()
+_PACKAGES = """ca-certificates cloud-guest-utils cloud-init curl e2fsprogs iproute2 kmod mount
+    linux-image-cloud-amd64 openssh-server rsyslog systemd-resolved systemd-sysv tiny-initramfs udev
+""".split()
 _SYSTEM_FILES = {
     "etc/systemd/network/50-wired.network": "[Match]\nType=ether\n[Network]\nDHCP=yes\n",
     "etc/cloud/cloud.cfg.d/90-vacuum.cfg": (

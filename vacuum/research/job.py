@@ -109,6 +109,7 @@ class Job:
         if (self._kept / MEMORY_FILE).exists():
             (self._kept / _PROGRESS_FILE).write_bytes(msgspec.json.encode(self._progress))
             self._kept.rename(self._saved)
+            chirp({"ChirpSaved": "true"})
 
     def _collect(self) -> None:
         for stale in self._results.iterdir():  # From a run that was evicted just as it ended.
@@ -124,7 +125,7 @@ class Job:
         progress = self._progress
         result = Result(
             exit_status=self._status,
-            message=outcome.text,
+            message=outcome.text.removeprefix("Experiment fault: "),
             image_sha256=progress.sha256,
             cpu_seconds=round(progress.usage.cpu_seconds, 2),
             memory_mb=round(progress.usage.memory_mb),

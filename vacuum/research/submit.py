@@ -18,11 +18,12 @@ from vacuum.research import request as files
 from vacuum.research.request import Request, Result
 from vacuum.urls import is_web_url
 
+_ATTEMPTS = 3
 _LOG_FILE, _ERROR_FILE = "job.log", "job.err"
 _STATES = {JobEventType.EXECUTE: "running", JobEventType.JOB_EVICTED: "evicted, and waiting for a slot"}
 
 # A guest that was saved on one model of processor may not run on another.
-_SAME_PROCESSOR = """((MY.NumJobStarts ?: 0) == 0 || TARGET.CpuFamily =?= MY.MachineAttrCpuFamily0
+_SAME_PROCESSOR = """(MY.ChirpSaved isnt true || TARGET.CpuFamily =?= MY.MachineAttrCpuFamily0
     && TARGET.CpuModelNumber =?= MY.MachineAttrCpuModelNumber0)"""
 
 
@@ -77,6 +78,10 @@ def _describe(directory: Path, request: Request, requirements: str | None) -> di
         "transfer_output_files": files.RESULTS,
         "log": _LOG_FILE,
         "error": _ERROR_FILE,
+        # One broken node is no reason to fail the run.
+        "on_exit_remove": f"ChirpShutdownCode =!= 500 || NumJobCompletions >= {_ATTEMPTS}",
+        "job_machine_attrs": "Machine, CpuFamily, CpuModelNumber",
+        "rank": "TARGET.Machine =!= MY.MachineAttrMachine0",
         "want_graceful_removal": "false",  # Or a removed guest would be saved first.
     }
     if request.resumable:
@@ -85,7 +90,6 @@ def _describe(directory: Path, request: Request, requirements: str | None) -> di
         description |= {
             "when_to_transfer_output": "on_exit_or_evict",
             "job_max_vacate_time": str(2 * files.SAVE_SECONDS),
-            "job_machine_attrs": "CpuFamily, CpuModelNumber",
         }
     return description | {
         "request_disk": str(int(disk_bytes / 1024)),

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Sequence
 
 _MAX_UNPACKED_BYTES = 2**24
-_SHELL = re.compile(rb"#![ \t]*(?:\S*/env[ \t]+)?(?:\S*/)?(?:ba|da|a|k|z)?sh(?:[ \t][^\n]*)?\n")
+_SHELL = re.compile(rb"#![ \t]*(?:\S*/(?:env|busybox)[ \t]+)?(?:\S*/)?(?:ba|da|a|k|z)?sh(?:[ \t][^\n]*)?\n")
 
 # A boot hook runs before rsyslog may start, so that waiting for a start would hang the boot.
 _SET_UP = """(PATH=$PATH:/usr/sbin:/sbin:/usr/bin:/bin;

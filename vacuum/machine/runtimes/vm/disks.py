@@ -3,9 +3,10 @@
 import struct
 from pathlib import Path
 
+from vacuum.errors import VacuumError
 from vacuum.machine.blame import ExperimentError
 from vacuum.machine.runtimes.vm.plan import Disk, Source
-from vacuum.machine.runtimes.vm.programs import run_program
+from vacuum.machine.runtimes.vm.programs import find_program, run_program
 from vacuum.machine.sandbox import Image
 
 _HEADER = struct.Struct(">4xIQ8xQI36xQ")
@@ -14,7 +15,7 @@ _SECTOR = 512
 
 
 def checked_source(image: Image) -> tuple[Source, int]:
-    """The image and the size of its disk. Read here, because `qemu-img info` opens files that it names."""
+    """The image and the size of its disk. The header is read here first, as QEMU opens what it names."""
     if image.kind in ("iso", "disk"):
         return Source(image.path), Path(image.path).stat().st_size
     if image.kind != "qcow2":
@@ -28,6 +29,11 @@ def checked_source(image: Image) -> tuple[Source, int]:
         raise ExperimentError(f"the image names a {other} file; flatten it with `qemu-img convert`")
     if encryption:
         raise ExperimentError("the image is encrypted")
+    find_program("qemu-img", "qemu-utils")
+    try:
+        run_program("qemu-img", "qemu-utils", "info", "-f", "qcow2", image.path)
+    except VacuumError as error:
+        raise ExperimentError(f"the image is damaged: {str(error).rpartition("': ")[2]}") from error
     return Source(image.path, "qcow2"), size
 
 

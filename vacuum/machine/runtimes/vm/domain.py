@@ -25,6 +25,7 @@ def domain_xml(plan: Plan, emulator: str) -> str:
     features = _add(domain, "features")
     _add(features, "acpi")
     _add(features, "apic")
+    _add(_add(domain, "pm"), "suspend-to-mem", enabled="no")
     _add(domain, "clock", offset="utc")
     for event in ("on_poweroff", "on_reboot", "on_crash"):
         _add(domain, event, "destroy")
@@ -53,7 +54,7 @@ def _add_devices(devices: Element, plan: Plan, emulator: str) -> None:
     _add(devices, "panic", model="isa")
     _add(devices, "controller", type="usb", model="none")
     _add(devices, "memballoon", model="none")
-    # GRUB 0.97 and isolinux's menus, which older images have, hang without a display.
+    # Nobody sees it, but boot loaders expect a display.
     _add(_add(devices, "video"), "model", type="vga", vram="1024")
 
 
@@ -63,7 +64,7 @@ def _add_disk(devices: Element, disk: Disk) -> None:
     _add_source(element, disk.source, disk.backing)
     _add(element, "target", dev=disk.device, bus="virtio" if disk.device.startswith("vd") else "ide")
     if disk.access == "write":
-        driver.attrib |= {"discard": "unmap", "error_policy": "stop"}
+        driver.attrib |= {"discard": "unmap", "error_policy": "stop", "rerror_policy": "report"}
     else:
         _add(element, "readonly")
     if disk.boots:

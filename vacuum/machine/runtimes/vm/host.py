@@ -71,6 +71,8 @@ class Host:
                     raise ExperimentError("the guest never booted: it ended with no sign of life")
                 case "ended":
                     return
+                case "paused" if domain.state()[0] == libvirt.VIR_DOMAIN_PAUSED:
+                    raise VacuumError("QEMU has halted the guest, as it does when KVM fails")
                 case "stop" if self._saved:
                     domain.save(str(draft := self._saved.with_suffix(".draft")))
                     draft.replace(self._saved)
@@ -105,6 +107,8 @@ class Host:
                 self._events.put(VacuumError("QEMU crashed or was killed"))
             case libvirt.VIR_DOMAIN_EVENT_STOPPED, _:
                 self._events.put("ended")
+            case libvirt.VIR_DOMAIN_EVENT_SUSPENDED, libvirt.VIR_DOMAIN_EVENT_SUSPENDED_PAUSED:
+                self._events.put("paused")
 
     def _stalled(
         self,
