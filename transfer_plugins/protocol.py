@@ -62,13 +62,13 @@ def _read_requests(path: Path, *, upload: bool) -> list[Request]:
 
 
 def _by_hand(source: str, destination: str) -> Request:
-    """As with `cp`, a file goes into a destination that is a directory."""
+    """As with `cp`, a file goes into a destination that is a directory, and through one that is a link."""
     if is_url(destination):
         into = destination.endswith("/") and not Path(source).is_dir()
         return Request(destination + Path(source).name * into, source, upload=True)
-    if Path(destination).is_dir():
+    if Path(destination).is_dir() or destination.endswith("/"):
         destination = str(Path(destination, source.partition("?")[0].rpartition("/")[2]))
-    return Request(source, destination)
+    return Request(source, os.path.realpath(destination))
 
 
 def _refuse_root() -> None:

@@ -69,6 +69,9 @@ def describe(request: Request, error: TransferError, run: Run | None) -> str:
 
 def _files_of(request: Request) -> list[Request]:
     """HTCondor expands a directory before an upload, and for use by hand this does the same."""
+    if request.local.exists() and not (request.local.is_file() or request.local.is_dir()):
+        # A download is renamed into place, and would replace /dev/null.
+        raise TransferError(Cause.PARAMETER, f"{request.local_name} is not a file or a directory")
     if not request.upload or request.local.is_file():
         return [request]
     if not request.local.is_dir():

@@ -81,6 +81,13 @@ def test_by_hand_files_and_directories_go_both_ways(web, sandbox, tmp_path):
     assert contents(sandbox) == {"a": "1", "named": "1"}
 
 
+def test_a_download_does_not_replace_a_pipe_or_a_device(web, sandbox):
+    fill(web.root, {"a": "text"})
+    os.mkfifo(sandbox / "pipe")
+    assert "is not a file" in run("parrot_plugin", f"{web.http}/a", sandbox / "pipe", check=False).stderr
+    assert (sandbox / "pipe").is_fifo()
+
+
 def test_by_hand_a_failure_is_one_line(web, sandbox):
     result = run("parrot_plugin", f"{web.http}/gone", sandbox, check=False)
     assert (result.returncode, result.stderr) == (1, f"cannot download {web.http}/gone: HTTP 404 Not Found\n")

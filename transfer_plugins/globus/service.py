@@ -108,10 +108,10 @@ class Service(GlobusAuthorizer):
         job_ad = self.run.settings.environment.get("_CONDOR_JOB_AD", "")
         try:
             client = json.loads((Path(job_ad).parent / name).read_bytes())
-            client_id, secret = str(client["client_id"]), str(client["client_secret"])
+            client_id, secret = client["client_id"].strip(), client["client_secret"].strip()
         except OSError as error:
             raise TransferError(Cause.UNAUTHENTICATED, f"cannot read {name}: {error.strerror}") from None
-        except ValueError, LookupError, TypeError:
+        except ValueError, LookupError, TypeError, AttributeError:
             message = f"{name} must be JSON with a client_id and a client_secret"
             raise TransferError(Cause.UNAUTHENTICATED, message) from None
         self.run.secrets.update(filter(None, [secret]))
