@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.commands import run, vacuum, wait_for
+from tests.support.pool import outcome
 from tests.transfer.faulty import FaultyServer
 from tests.transfer.globus_service import REMOTE, SITE, TOKEN, TOKEN_FILE, GlobusService
 from tests.transfer.plugins import contents, fill, software
@@ -179,6 +180,16 @@ def test_a_wrapped_job_sees_the_tree_and_fills_the_nodes_cache(jobs):
     assert list(Path("/var/cache/htcondor-parrot").glob("*/[0-9a-f]*"))
 
 
+def test_a_machine_gets_its_tree_through_the_sites_proxy(jobs, world, image):
+    run("make_growfs", fill(world.nginx.root / "machine", {"word": "far"}))
+    trees = f"/cdf=parrot://grow/{world.nginx.address}/machine"
+    keys = {"machine_model": "singularity", "root_image": image, "software_trees": trees}
+    jobs.pool.configure(jobs.pool.machinetype("cdf", "say 300 $(cat /cdf/word)", **keys))
+    assert outcome(jobs.pool.first_ended("cdf")) == "300 far"
+    assert "/machine/word" in world.squid.log.read_text()
+    jobs.pool.configure()
+
+
 def test_a_job_can_bring_the_plugins(jobs):
     assert jobs.output("brought") == "no#1hello\n"
 
@@ -221,7 +232,7 @@ def test_a_fault_holds_the_job_and_names_the_url_and_the_cause(jobs, name, words
 
 
 def test_a_full_disk_holds_the_job(jobs, world):
-    wait_for(lambda: not jobs.pool.queue("JobStatus != 5"), 240)
+    wait_for(lambda: not jobs.pool.queue("Name isnt undefined && JobStatus != 5 || JobStatus == 2"), 240)
     fill(world.nginx.root, {"big": "x" * 10**7})
     execute = Path(run("condor_config_val", "EXECUTE").stdout.strip())
     with small_disk(execute, "5m"):
