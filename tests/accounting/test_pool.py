@@ -1,6 +1,5 @@
 """The drop-in's periodic accounting on a real pool, held against HTCondor's event log."""
 
-
 import pytest
 
 from tests.accounting.apel import Server

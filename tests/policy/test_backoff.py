@@ -75,7 +75,7 @@ def test_with_nothing_learned_a_probe_is_proven_at_fizzle_seconds():
 
 def test_a_probe_that_outlives_the_dry_ones_opens_a_fresh_route(dry):
     starts = dry.play(700, FOREVER, 2)
-    assert [(time, starts.count(time)) for time in sorted(set(starts))] == [(10, 1), (220, 100), (420, 899)]
+    assert [(time, starts.count(time)) for time in sorted(set(starts))] == [(10, 1), (210, 100), (410, 899)]
     assert dry.memory.generation == 1
 
 

@@ -30,9 +30,9 @@ case $?$task in 0) message='300 No work';; 0*) sleep 1; message='200 Done';;
     *) message='600 No queue';; esac
 echo $message >$JOBOUTPUTS/shutdown_message
 """
-VICTIMS = """bin/vacuum.pressure bin/vacuum-route-writer bin/vacuum.apel bin/vacuum-sweeper bin/vacuum-supervisor
-    ^condor_job_router ^condor_schedd ^condor_negotiator ^condor_collector ^condor_startd ^condor_starter
-    ^condor_shadow""".split()
+VICTIMS = """bin/vacuum.pressure bin/vacuum-route-writer bin/vacuum.apel bin/vacuum-sweeper
+    bin/vacuum-supervisor ^condor_job_router ^condor_schedd ^condor_negotiator ^condor_collector
+    ^condor_startd ^condor_starter ^condor_shadow""".split()
 DISKS = (site.STATE_DIR, site.LOG_DIR)
 
 

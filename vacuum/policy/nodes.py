@@ -61,7 +61,9 @@ def judge(
     }
     for run in ended:
         if run.node and (run.is_dry or run.is_error) and run.started >= worked_at:
-            records[run.node] = records.get(run.node, Record(run.started, run.started, run.started)).after(run)
+            records[run.node] = records.get(run.node, Record(run.started, run.started, run.started)).after(
+                run
+            )
     if not records:
         return records
     successes: dict[str, float] = {}
