@@ -127,6 +127,19 @@ def test_one_long_run_that_ends_as_dry_teaches_nothing(dry):
     assert dry.memory.evidence.proof_seconds(600) < 200
 
 
+def test_pilots_that_work_for_hours_and_then_say_300_do_not_slow_the_next_opening(dry):
+    dry.play(3 * 8000, 7200, slots=150)
+    assert dry.memory.evidence.proof_seconds(600) < 200
+
+
+def test_a_success_on_no_known_node_is_not_one_elsewhere():
+    memory, now = Memory(), 10**9
+    for node, code in (("n", 6), ("n", 6), ("", 2), ("n", 7)):
+        now += 100
+        memory = decide(EXAMPLE, memory, [], [Run(now - 20, node, now, code)], now).memory
+    assert memory.bad_nodes(now) == []
+
+
 def test_a_few_errors_among_working_machines_do_not_stop_the_type(dry):
     numbers = iter(range(1, 10**6))
     dry.play(1500, lambda _: (20, 6) if next(numbers) % 5 == 0 else (FOREVER, 2))

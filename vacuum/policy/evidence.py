@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from vacuum.policy.lifetimes import SAMPLES_KEPT, dry_life, early_limit
+from vacuum.policy.lifetimes import SAMPLES_KEPT, dry_life, early_limit, longest_dry_life
 from vacuum.policy.runs import Run, started_by
 
 FRESH_SECONDS = 300
@@ -85,7 +85,7 @@ def _with_failures(past: Evidence, ended: Sequence[Run], fizzle_seconds: int) ->
     worked_at, dry_at, lifetimes = past.worked_at, past.dry_at, past.dry_lifetimes
     strikes = [*past.strikes]
     proof_seconds = dry_life(lifetimes, fizzle_seconds).proof_seconds
-    dry = [run for run in ended if run.is_dry]
+    dry = [run for run in ended if run.is_dry and run.seconds <= longest_dry_life(fizzle_seconds)]
     for run in dry:
         # In a crowd the short lives end first and would bias the sample, so only probes and surprises count.
         if past.worked_at <= dry_at < run.started or run.seconds >= proof_seconds:

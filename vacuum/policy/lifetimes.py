@@ -47,6 +47,11 @@ def early_limit(fizzle_seconds: int) -> int:
     return 2 * fizzle_seconds + 60
 
 
+def longest_dry_life(fizzle_seconds: int) -> int:
+    """Some pilots work for hours, and then report that there is no more."""
+    return max(early_limit(fizzle_seconds), 3600)
+
+
 @functools.lru_cache(maxsize=512)
 def dry_life(lifetimes: tuple[float, ...], fizzle_seconds: int) -> DryLife:
     # A stray long run would hold up every later probe, but if most are long, fizzle_seconds is too low.

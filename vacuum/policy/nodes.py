@@ -68,7 +68,8 @@ def judge(
         return records
     successes: dict[str, float] = {}
     for run in (*running[: started_by(running, worked_at)], *(run for run in ended if run.has_worked)):
-        successes[run.node] = max(run.started, successes.get(run.node, 0))
+        if run.node:  # A source job does not know where its copy ran.
+            successes[run.node] = max(run.started, successes.get(run.node, 0))
     # A node's own success clears its record, so any that is left to compare with was elsewhere.
     latest = max(successes.values(), default=0)
     return {
