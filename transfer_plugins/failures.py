@@ -14,6 +14,8 @@ class Cause(Enum):
     NO_RESOLVER = ("no resolver", "Resolution", "PreContact", True)
     CONTACT = ("contact", "Contact", None, True)
     NO_PROXY = ("no proxy", "Contact", None, True)
+    NOT_MOUNTED = ("not mounted", "Contact", None, True)
+    BAD_CERTIFICATE = ("bad certificate", "Authorization", "Authentication", False)
     MISSING = ("missing", "Specification", None, False)
     UNAUTHENTICATED = ("unauthenticated", "Authorization", "Authentication", False)
     FORBIDDEN = ("forbidden", "Authorization", "Authorization", False)
@@ -68,7 +70,7 @@ def explain(error: BaseException) -> TransferError:
             cause = Cause.NO_RESOLVER if error.errno == socket.EAI_AGAIN else Cause.UNKNOWN_NAME
             return TransferError(cause, f"cannot resolve the server's name: {error.strerror}")
         case ssl.SSLCertVerificationError():
-            return TransferError(Cause.UNAUTHENTICATED, f"bad server certificate: {error.verify_message}")
+            return TransferError(Cause.BAD_CERTIFICATE, f"bad server certificate: {error.verify_message}")
         case TimeoutError():
             return TransferError(Cause.STALLED, "stalled: the server stopped answering")
         case OSError(errno=int(number)) if number in _BY_ERRNO and not isinstance(error, ssl.SSLError):

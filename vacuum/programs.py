@@ -1,11 +1,14 @@
-"""Running a tool whose failure needs no more explanation than its own message."""
+"""Finding and running the system's tools."""
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from vacuum.errors import VacuumError
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
+
+SEARCH_PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{sys.prefix}/tools"
+"""Jobs start with no useful PATH. A bundle brings the tools that a node may lack."""
 
 
 def find_program(name: str, package: str) -> str:

@@ -99,15 +99,14 @@ def test_requests_that_are_expressions_are_evaluated(site):
 
 
 def test_a_machine_on_another_batch_system_counts_with_the_sites_benchmark(site):
-    site.configure(hs06_per_processor=9)
+    site.configure(hs06_per_processor=9, apel_remote_machines=True)
     unseen = dict.fromkeys(("JobStartDate", "JobCurrentStartDate"))
     records = site.publish(source(1), copy(1, **SLURM), copy(2, **SLURM | unseen))
     fields = ("LocalUserId", "StartTime", "WallDuration", "CpuDuration", "ServiceLevel")
     assert [[r[f] for f in fields] for r in records] == [["login.example.net", END - 600, 600, 500, 9]] * 2
 
 
-def test_such_machines_can_be_left_to_that_systems_accounting(site):
-    site.configure(apel_remote_machines=False)
+def test_by_default_such_machines_are_left_to_that_systems_accounting(site):
     assert [record["LocalJobId"] for record in site.publish(copy(1, **SLURM), copy(2))] == [job_id(2)]
 
 

@@ -171,6 +171,12 @@ def test_the_sites_ceilings_bind_the_pipe_but_not_the_site(publish, load):
     assert (types["exp-b"].max_processors, types["exp-c"].max_wallclock_seconds) == (32, 3600)
 
 
+def test_a_vms_default_disk_is_held_to_the_ceiling_too(publish, load):
+    publish({"machine_model": "vm-raw", "root_image": "https://example.org/disk"})
+    types = load("[settings]\npipe_max_disk_gb_per_processor = 10\n").machinetypes
+    assert types["exp-a"].vm_disk_gb_per_processor == 10
+
+
 def test_an_amendment_is_no_type_without_its_pipe(publish, load):
     publish({})
     config = load("[machinetype exp-gone]\nroot_image = /local\n")

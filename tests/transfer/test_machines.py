@@ -90,8 +90,11 @@ def test_an_indexed_image_is_fetched_when_it_changes_and_outlasts_its_server(mac
     packed_image.write_bytes(packed_image.read_bytes() + bytes(4096))
     vacuum("publish", web.root)
     assert start() == 2
+    packed_image.write_bytes(packed_image.read_bytes()[:5000])
+    vacuum("publish", web.root)
+    assert start() == 3
     web.faults["/.growfschecksum"] = [500] * 9
-    assert start() == 2
+    assert start() == 3
 
 
 def test_a_template_and_an_image_come_from_globus(machine, packed_image, public_path):

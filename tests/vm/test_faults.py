@@ -16,6 +16,7 @@ from vacuum.machine.spec import Slot
 pytestmark = pytest.mark.vm
 
 HALT = "f4 ebfd"
+PANIC = f"ba0505 b001 ee {HALT}"  # Write 1 to the pvpanic port.
 # Write sector after sector through the BIOS: int 13h, function 43h, with a packet at 7c20h.
 FILL_THE_DISK = "31c0 8ed8 be207c b80043 cd13 6683440840 ebf1" + " 00" * 13 + " 1000 4000 007c 0000 01"
 
@@ -72,6 +73,11 @@ def test_an_image_that_qemu_cannot_open_is_refused(configure, public_path, offse
 def test_the_experiments_faults(configure, public_path, keys, cause):
     image = boot_sector(public_path / "a 'disk' & <more>, too", HALT)
     assert message(configure(image, **keys)) == f"600 Experiment fault: {cause}"
+
+
+def test_a_kernel_panic_is_not_taken_for_an_end_of_work(configure, public_path):
+    image = boot_sector(public_path / "image", PANIC)
+    assert message(configure(image, fizzle_seconds=0)) == "600 Experiment fault: the guest's kernel panicked"
 
 
 def test_a_disk_with_nothing_to_boot_ends_at_once(configure, public_path):

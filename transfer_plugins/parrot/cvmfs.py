@@ -14,7 +14,7 @@ _MOUNTS = Path("/cvmfs")
 
 def download(repository: str, path: str, destination: Path, run: Run) -> int:
     if repository.startswith(".") or not (_MOUNTS / repository).is_dir():
-        raise TransferError(Cause.CONTACT, f"{_MOUNTS / repository} is not mounted on this node")
+        raise TransferError(Cause.NOT_MOUNTED, f"{_MOUNTS / repository} is not mounted on this node")
     source = Path(f"{_MOUNTS / repository}{path}").resolve(strict=True)
     if not source.is_relative_to(_MOUNTS.resolve()):
         raise TransferError(Cause.FORBIDDEN, f"it is a link that leads out of {_MOUNTS}")

@@ -166,7 +166,11 @@ def _settings(config_path: Path | None, allow_emulation: bool) -> Settings:
         section for path in paths for section in read_sections(path) if section.words == ("settings",)
     ]
     entries = [entry for section in sections for entry in section.entries]
-    site = resolve_settings(read_values(entries, SETTINGS_KEYS, {}))
+    values = read_values(entries, SETTINGS_KEYS, {})
+    for problem in values.problems:  # A VM must not run unlogged because of a typing error.
+        if problem.severity == "error" and "syslog" in problem.message:
+            raise click.ClickException(f"{problem.place}: {problem.message}")
+    site = resolve_settings(values)
     return Settings(
         central_syslog=site.central_syslog, allow_emulation=allow_emulation or site.allow_emulation
     )

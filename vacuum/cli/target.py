@@ -17,7 +17,8 @@ from rich.text import Text
 
 from vacuum import site
 from vacuum.account import become, find_account
-from vacuum.cli._options import json_option
+from vacuum.cli._options import config_option, json_option
+from vacuum.config.load import config_files, load_config
 from vacuum.errors import VacuumError
 from vacuum.files import read_bounded
 from vacuum.targets import LOCAL, credentials, registry
@@ -140,8 +141,14 @@ def key(name: str) -> None:
 
 @command.command()
 @_name
-def remove(name: str) -> None:
+@config_option
+def remove(name: str, config_path: Path | None) -> None:
     """Forget a target, with its credentials and its count of core-hours."""
+    machinetypes = load_config(config_path).machinetypes if config_files(config_path) else {}
+    if users := [
+        each.name for each in machinetypes.values() if name in map(str.lower, each.htcondor_targets)
+    ]:
+        raise VacuumError(f"{name} is in the htcondor_targets of {', '.join(users)}")
     _become_account()
     target = registry.load(name)
     if groups := [other for other in registry.names() if name in registry.load(other).members]:

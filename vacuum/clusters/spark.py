@@ -1,12 +1,10 @@
 """A standalone Spark cluster: the head is its master, and drivers run in the members' shells."""
 
-import socket
-import struct
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from vacuum.addresses import address_towards, main_address
 from vacuum.clusters.middleware import Client, one_password
-from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
 from vacuum.glidein.checks import check_reach
 from vacuum.glidein.guest import Guest
@@ -30,7 +28,7 @@ credentials = one_password
 
 
 def lead(guest: Guest) -> Outcome:
-    _start(guest, "master.Master", _address_towards(_gateway()), {})
+    _start(guest, "master.Master", main_address(), {})
     return guest.serve("the master")
 
 
@@ -42,13 +40,13 @@ def work(guest: Guest) -> Outcome:
     size = ["--cores", str(guest.cpus), "--memory", f"{max(_DAEMON_MB, guest.memory_mb - _DAEMON_MB)}m"]
     arguments = [*size, "--work-dir", str(guest.subdirectory("work")), f"spark://{address}"]
     _start(
-        guest, "worker.Worker", _address_towards(_host(address)), {"JAVA_TOOL_OPTIONS": executors}, *arguments
+        guest, "worker.Worker", address_towards(_host(address)), {"JAVA_TOOL_OPTIONS": executors}, *arguments
     )
     return guest.serve("the worker")
 
 
 def connect(client: Client) -> dict[str, str]:
-    half, own = len(client.ports) // 2, _address_towards(_host(client.address))
+    half, own = len(client.ports) // 2, address_towards(_host(client.address))
     properties = {
         "spark.master": f"spark://{client.address}",
         "spark.driver.host": own,
@@ -80,18 +78,3 @@ def _configure(directory: Path, secret: bytes, properties: dict[str, object]) ->
 
 def _host(address: str) -> str:
     return urlsplit(f"//{address}").hostname or ""
-
-
-def _gateway() -> str:
-    for line in Path("/proc/net/route").read_text().splitlines()[1:]:
-        _, destination, gateway, *_ = line.split()
-        if int(destination, 16) == 0:
-            return socket.inet_ntoa(struct.pack("=I", int(gateway, 16)))
-    raise VacuumError("this node has no default route")
-
-
-def _address_towards(host: str) -> str:
-    """A host's own name often stands for loopback. Connecting a datagram socket sends nothing."""
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.connect((host, 1))
-        return str(probe.getsockname()[0])

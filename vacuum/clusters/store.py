@@ -22,6 +22,7 @@ FORMAT = 1
 CLUSTER_PORTS = range(21000, 25000, 20)
 """Each cluster has 20: two for its head, and the rest for its members' managers and drivers."""
 WORKER_PORTS = (25000, 28999)
+_TYPE_PATTERN = "^cluster-{}-[0-9a-f]{{6}}-(head|worker)$"
 
 
 class Cluster(msgspec.Struct, frozen=True):
@@ -72,7 +73,7 @@ class Folder:
     @property
     def type_pattern(self) -> str:
         """Matches its machine types even if its record is damaged."""
-        return f"^cluster-{self.name}-[0-9a-f]{{6}}-(head|worker)$"
+        return _TYPE_PATTERN.format(self.name)
 
     def cluster(self) -> Cluster:
         path = self.path / "cluster.json"
@@ -99,6 +100,10 @@ class Folder:
     def remove(self) -> None:
         with locked():
             shutil.rmtree(self.path.rename(self.path.with_name(f".{self.name}")))
+
+
+def is_cluster_type(name: str) -> bool:
+    return bool(re.match(_TYPE_PATTERN.format(NAME), name))
 
 
 def folders() -> list[Folder]:

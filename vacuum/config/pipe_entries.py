@@ -7,10 +7,9 @@ from typing import Any
 from vacuum.config.ini import Entry
 from vacuum.config.problems import Place
 from vacuum.config.resolve import MACHINETYPE_KEYS
-from vacuum.config.schema import MachineType, Settings
+from vacuum.config.schema import VM_MODELS, MachineType, Settings
 from vacuum.config.spellings import RENAMED
 from vacuum.config.values import read_values
-from vacuum.machine.runtimes import VM_MODELS
 from vacuum.urls import is_web_url
 
 ISOLATED_MODELS = (*VM_MODELS, "docker", "singularity")
@@ -80,8 +79,12 @@ def hold_to_ceilings(keys: dict[str, str], of_site: set[str], settings: Settings
         ),
         "backoff_seconds": (settings.pipe_min_backoff_seconds, float("inf")),
     }
+    is_vm = keys.get("machine_model", _DEFAULTS.machine_model).lower() in VM_MODELS
+    unset = {
+        "disk_gb_per_processor": settings.disk_gb_per_processor or is_vm * _DEFAULTS.vm_disk_gb_per_processor
+    }
     for key, (least, most) in bounds.items():
-        asked = float(keys.get(key, getattr(_DEFAULTS, key) or 0))
+        asked = float(keys.get(key, unset.get(key, getattr(_DEFAULTS, key))))
         if key not in of_site and not least <= asked <= most:
             allowed = f"{max(least, min(asked, most)):.12g}"
             if key in keys:

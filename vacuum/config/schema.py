@@ -19,6 +19,8 @@ type ApelRecords = Literal[
     "cloud-v0.4",
 ]
 
+VM_MODELS = ("cernvm3", "cernvm4", "vm-raw")
+
 _YEAR = 366 * 86400
 
 Seconds = Annotated[int, Meta(ge=0, le=_YEAR, title="a whole number of seconds")]
@@ -89,7 +91,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     apel_spool: Annotated[AbsolutePath | None, _about("SSM's queue. Default: beside the ledger.")] = None
     apel_send_command: Annotated[Line | None, _about("Run when messages wait, such as `ssmsend`.")] = None
     apel_interval_seconds: Annotated[Duration, _about("Time between accounting runs.")] = 3600
-    apel_remote_machines: Annotated[bool, _about("Account machines sent to other batch systems.")] = True
+    apel_remote_machines: Annotated[bool, _about("Account machines sent to other batch systems.")] = False
     apel_ordinary_jobs: Annotated[bool, _about("Account the pool's other jobs too.")] = False
     apel_vos: Annotated[tuple[VoRule, ...], _about("Their VOs, by owner, group or token issuer.")] = ()
     machinefeatures_options: Annotated[dict[str, str], _about("An extra machine feature, X.")] = {}
@@ -182,6 +184,11 @@ class MachineType(Struct, frozen=True, kw_only=True):
     htcondor_target_order: Annotated[
         Literal["fill", "balance"], _about("Use each until it is full, or all of them evenly.")
     ] = "fill"
+
+    @property
+    def vm_disk_gb_per_processor(self) -> float:
+        """The size of a VM's thin disks. With no key set they have Vac's size, and overcommit the node."""
+        return self.disk_gb_per_processor or 40
 
     def memory_mb(self, processors: int) -> int:
         return self.htcondor_memory or self.mb_per_processor * processors

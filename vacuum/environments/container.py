@@ -12,7 +12,7 @@ from vacuum.environments import cache
 from vacuum.environments.native import parse_os
 from vacuum.environments.request import Unsatisfiable
 from vacuum.errors import VacuumError
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
+from vacuum.programs import SEARCH_PATH, find_program
 
 _OFFICIAL_IMAGES = {name: name for name in ("almalinux", "debian", "fedora", "ubuntu")} | {
     "el": "almalinux",
@@ -73,6 +73,4 @@ def _unpack(image: str, target: Path) -> None:
 
 
 def _apptainer() -> str:
-    if not (program := shutil.which("apptainer") or shutil.which("apptainer", path=SEARCH_PATH)):
-        raise VacuumError("the environment needs a container, and apptainer is missing")
-    return program
+    return shutil.which("apptainer") or find_program("apptainer", "apptainer")

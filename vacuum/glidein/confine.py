@@ -1,17 +1,15 @@
 """A view of the node that has its software and nothing of other machines or of the site's secrets."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import vacuum
 from vacuum import site
-from vacuum.errors import VacuumError
 from vacuum.machine.runtimes.isolation import resolver_config
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
 from vacuum.machine.sandbox import Sandbox
+from vacuum.programs import find_program
 
 _SOFTWARE = "usr opt bin sbin lib lib32 lib64 cvmfs sys".split()
 
@@ -24,8 +22,7 @@ _ETC = """alternatives apptainer bash.bashrc crypto-policies fonts gai.conf grid
 
 def confined(sandbox: Sandbox, software: Iterable[Path], members: Sequence[str] = ()) -> list[str]:
     """The start of a command that can write only to the machine's scratch directory and outputs."""
-    if not (program := shutil.which("bwrap", path=SEARCH_PATH)):
-        raise VacuumError("bwrap is missing; install the bubblewrap package")
+    program = find_program("bwrap", "bubblewrap")
     words: list[str | Path] = [program, "--unshare-pid", "--proc", "/proc", "--dev", "/dev"]
     for name in ("tmp", "var/tmp"):
         (sandbox.scratch / name).mkdir(parents=True, exist_ok=True)

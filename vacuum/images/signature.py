@@ -2,7 +2,6 @@
 
 import base64
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa, utils
 from vacuum.errors import VacuumError
 from vacuum.grid import GRID_AUTHORITIES
 from vacuum.images.contents import SIGNATURE_BYTES, BadImageError, Contents
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
+from vacuum.programs import find_program
 
 
 def verify(path: Path, contents: Contents, signer_pattern: str) -> None:
@@ -57,8 +56,7 @@ def _verify_chain(certificate: x509.Certificate, subject: str) -> None:
     """OpenSSL reads the grid's directory of authorities as it is laid out."""
     if not any(GRID_AUTHORITIES.glob("*.0")):
         raise VacuumError(f"cannot check the image's signer: there are no authorities in {GRID_AUTHORITIES}")
-    if not (openssl := shutil.which("openssl", path=SEARCH_PATH)):
-        raise VacuumError("cannot check the image's signer: openssl is missing")
+    openssl = find_program("openssl", "openssl")
     command = [openssl, "verify", "-no-CAfile", "-no-CAstore", "-CApath", str(GRID_AUTHORITIES), "-crl_check"]
     pem = certificate.public_bytes(serialization.Encoding.PEM).decode()
     result = subprocess.run(command, input=pem, capture_output=True, text=True, check=False)

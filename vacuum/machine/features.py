@@ -33,14 +33,14 @@ def write_features(sandbox: Sandbox, machine: Machine, start: int, deadline: int
         "wall_limit_secs": wall,
         "cpu_limit_secs": wall * slot.processors,
         "max_rss_bytes": memory,
-        "scratch_limit_bytes": slot.disk_bytes,
+        "scratch_limit_bytes": machine.scratch_bytes,
         "allocated_CPU": slot.processors,
         "cpufactor_lrms": 1.0,
         "wall_limit_secs_lrms": wall,
         "cpu_limit_secs_lrms": wall * slot.processors,
         "mem_limit_MB": memory // 10**6,
         "mem_limit_bytes": memory,
-        "disk_limit_GB": slot.disk_bytes and slot.disk_bytes // 10**9,
+        "disk_limit_GB": machine.scratch_bytes and machine.scratch_bytes // 10**9,
     }
     for directory, features in (
         (sandbox.machinefeatures, machinefeatures),

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from vacuum.config.schema import MachineType, Settings
+from vacuum.config.schema import VM_MODELS, MachineType, Settings
 from vacuum.templates.fill import fill
 
 SPEC_FILE = "machine.spec"
@@ -36,6 +36,13 @@ class Machine(Struct, frozen=True):
     slot: Slot
     uuid: str
     root_key: str = ""
+
+    @property
+    def scratch_bytes(self) -> int | None:
+        """A VM's disks are not in its slot."""
+        if self.machinetype.machine_model in VM_MODELS:
+            return int(self.machinetype.vm_disk_gb_per_processor * self.slot.processors * 1e9)
+        return self.slot.disk_bytes
 
     @property
     def hostname(self) -> str:

@@ -5,7 +5,7 @@ import time
 
 from vacuum.config.schema import MachineType
 from vacuum.policy.backoff import Memory
-from vacuum.pressure.jobs import digest_of
+from vacuum.pressure.jobs import stamped
 
 _PATIENCE_SECONDS = 180
 
@@ -23,7 +23,7 @@ def avoiding(description: dict[str, str], memory: Memory, machinetype: MachineTy
     changed = description | {
         "MY.VacuumRequirements": " && ".join([description["MY.VacuumRequirements"], *terms])
     }
-    return changed | {"MY.VacuumDigest": f'"{digest_of(changed)}"'}
+    return stamped(changed)
 
 
 def _not_among(nodes: list[str]) -> str:

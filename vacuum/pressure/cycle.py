@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from vacuum.clusters.store import is_cluster_type
 from vacuum.config.load import Config
 from vacuum.config.schema import MachineType, Settings
 from vacuum.errors import VacuumError
@@ -58,7 +59,7 @@ class Pressure:
         for machine in machines:
             by_type[machine.machinetype].append(machine)
 
-        wanted, faults, dispatches = {}, {}, {}
+        wanted, faults, dispatches, undecided = {}, {}, {}, set()
         for name, machinetype in config.machinetypes.items():
             state = self.state.types.setdefault(name, TypeState())
             if name in choices:
@@ -69,15 +70,17 @@ class Pressure:
             state.target_fault = unknown.get(name) or dispatches[name].fault
             state.is_ready = supplies[name].ready and not state.target_fault
             faults[name] = state.target_fault or supplies[name].fault
-            # Machines keep their places in a remote queue while it takes no new ones.
-            if supplies[name].ready and not state.closed and name in dispatches:
+            # Machines keep their places, in a remote queue above all, while no new ones can be added.
+            if not state.closed and (supplies[name].is_pending or self._demand.reading(name).is_pending):
+                undecided.add(name)
+            elif supplies[name].ready and not state.closed and name in dispatches:
                 wanted[name] = allowed
         for name, problem in config.broken.items():
             self.state.types.setdefault(name, TypeState())
             faults[name] = f"{problem.place}: {problem.message}"
         # While the config has errors, a missing type may only have a misspelt header.
-        for name in [] if config.errors else self.state.types.keys() - faults.keys():
-            if not by_type[name]:
+        for name in self.state.types.keys() - faults.keys():
+            if not by_type[name] and (is_cluster_type(name) or not config.errors):
                 del self.state.types[name]
                 self._specs.forget(name)
 
@@ -87,7 +90,7 @@ class Pressure:
         queue.acknowledge([machine.id for machine in machines if machine.unacknowledged])
         queue.retire([machine for machine in machines if machine.phase is Phase.STRANDED])
         queue.prioritise(new_priorities(config.machinetypes, machines))
-        for name in by_type.keys() - wanted.keys():
+        for name in by_type.keys() - wanted.keys() - undecided:
             queue.withdraw([machine.id for machine in _waiting(by_type[name])])
         for name, count in wanted.items():
             try:

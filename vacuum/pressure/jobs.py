@@ -7,13 +7,18 @@ from pathlib import Path
 
 from vacuum import site
 from vacuum.classads import string_expression
-from vacuum.config.schema import MachineType, Settings
-from vacuum.machine.runtimes import VM_MODELS, can_run
+from vacuum.config.schema import VM_MODELS, MachineType, Settings
+from vacuum.machine.runtimes import can_run
 
 _DEFAULT_DISK_GB = 1
 _SLACK_SECONDS = 30
 _BACKSTOP_SECONDS = 900
 
+# An evicted copy would otherwise run again without passing the gate.
+FITS_ONCE = (
+    "(MY.NumShadowStarts ?: 0) == 0"
+    " && TARGET.Cpus >= RequestCpus && TARGET.Memory >= RequestMemory && TARGET.Disk >= RequestDisk"
+)
 # The exit code is the outcome's class, for when the message itself cannot reach the ad.
 _SHUTDOWN_CODE = "ChirpShutdownCode ?: (ExitCode >= 1 && ExitCode <= 9 ? ExitCode * 100 : undefined)"
 # An outcome waits in the queue until it has been counted, and for a minute so that people see it.
@@ -58,8 +63,11 @@ def describe(
         description["MY.VacuumFQAN"] = _text(machinetype.accounting_fqan)
     if machinetype.htcondor_concurrency_limits:
         description["concurrency_limits"] = ",".join(machinetype.htcondor_concurrency_limits)
-    description["MY.VacuumDigest"] = _text(digest_of(description))
-    return description
+    return stamped(description)
+
+
+def stamped(description: dict[str, str]) -> dict[str, str]:
+    return description | {"MY.VacuumDigest": _text(digest_of(description))}
 
 
 def digest_of(description: dict[str, str]) -> str:
@@ -68,10 +76,14 @@ def digest_of(description: dict[str, str]) -> str:
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
 
 
+def disk_kb_per_processor(machinetype: MachineType) -> int:
+    return max(1, int((machinetype.disk_gb_per_processor or _DEFAULT_DISK_GB) * 10**9 / 1024))
+
+
 def _requests(machinetype: MachineType) -> dict[str, str]:
     """A machine is as large as the node's free processors, memory and disk allow, within its type's range."""
     least, most = machinetype.min_processors, machinetype.max_processors
-    disk_kb = max(1, int((machinetype.disk_gb_per_processor or _DEFAULT_DISK_GB) * 10**9 / 1024))
+    disk_kb = disk_kb_per_processor(machinetype)
     if least == most:
         requests = (least, machinetype.memory_mb(least), disk_kb * least)
         return dict(zip(("request_cpus", "request_memory", "request_disk"), map(str, requests), strict=True))
@@ -97,12 +109,10 @@ def _reachable(machinetype: MachineType, spec_file: Path) -> str:
 
 def _requirements(machinetype: MachineType, settings: Settings, uid_domain: str) -> str:
     terms = [
-        # An evicted copy would otherwise run again without passing the gate.
-        "(MY.NumShadowStarts ?: 0) == 0",
+        FITS_ONCE,
         can_run(machinetype.machine_model, settings),
         # In another domain the job would run as `nobody`.
         f"TARGET.UidDomain == {string_expression(uid_domain)}",
-        "TARGET.Cpus >= RequestCpus && TARGET.Memory >= RequestMemory && TARGET.Disk >= RequestDisk",
         # The schedd reuses claims, and would leave most of a large one idle for a small machine.
         f"(TARGET.DynamicSlot isnt true || TARGET.Cpus <= {machinetype.max_processors})",
     ]

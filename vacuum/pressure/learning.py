@@ -38,7 +38,7 @@ def learn(
     state.memory, state.next_probe = decision.memory, decision.next_probe
     state.hint, state.hint_fault = demand.hint, demand.fault
     state.route = route_for(machinetype, decision.memory.generation)
-    return 0 if demand.is_pending else decision.waiting
+    return decision.waiting
 
 
 def _count_outcomes(state: TypeState, machines: list[QueuedMachine]) -> list[Run]:

@@ -2,13 +2,13 @@
 
 import contextlib
 import shutil
-import threading
 import time
 from concurrent.futures import Future, wait
 from pathlib import Path
 
 import msgspec
 
+from vacuum.background import in_background
 from vacuum.config.schema import MachineType, Settings
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
@@ -23,6 +23,7 @@ _REFRESH_CYCLES = 6
 class Supply(msgspec.Struct, frozen=True):
     ready: bool
     fault: str | None = None
+    is_pending: bool = False
 
 
 class _Attempt(msgspec.Struct, frozen=True):
@@ -56,7 +57,7 @@ class Specs:
             if (result := self._attempts[machinetype.name].result).done():
                 self._supplies[machinetype.name] = self._store(machinetype.name, result)
         self._post_notices(machinetypes, settings)
-        pending = Supply(ready=False, fault="the template has not arrived yet")
+        pending = Supply(ready=False, fault="the template has not arrived yet", is_pending=True)
         return {
             machinetype.name: self._supplies.get(machinetype.name, pending) for machinetype in machinetypes
         }
@@ -91,16 +92,7 @@ class Specs:
         )
 
     def _begin(self, machinetype: MachineType, settings: Settings) -> Future[tuple[Spec, str | None]]:
-        result: Future[tuple[Spec, str | None]] = Future()
-
-        def work() -> None:
-            try:
-                result.set_result(gather(machinetype, settings, self._directory / "cache"))
-            except Exception as error:
-                result.set_exception(error)
-
-        # Not an executor: its threads would hold up the exit, and slow servers could occupy them all.
-        threading.Thread(target=work, daemon=True).start()
+        result = in_background(gather, machinetype, settings, self._directory / "cache")
         self._attempts[machinetype.name] = _Attempt((machinetype, settings), time.monotonic(), result)
         return result
 

@@ -83,7 +83,7 @@ class Entry:
             with _opened(self.path) as descriptor:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 is_fresh = time.time() - os.fstat(descriptor).st_mtime < _HANDOVER_SECONDS
-        except BlockingIOError:
+        except BlockingIOError, PermissionError:  # Another account's `vacuum run` is not ours to judge.
             return True
         except FileNotFoundError:
             return False

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes.docker.wire import find_socket
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
 from vacuum.outcome import Outcome
+from vacuum.programs import SEARCH_PATH
 from vacuum.quarantine.close import close, kill_writers
 from vacuum.quarantine.entry import Entry, entries
 from vacuum.space import capacity, free_bytes, tree_bytes

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from vacuum.errors import VacuumError
-from vacuum.machine.runtimes.vm.programs import find_program, run_program
+from vacuum.programs import find_program, run_program
 from vacuum.research.disk import check_disk_tools, write_bootable_disk
 from vacuum.research.recipe import Recipe
 

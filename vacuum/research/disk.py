@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from vacuum.errors import VacuumError
-from vacuum.machine.runtimes.vm.programs import find_program, run_program
+from vacuum.programs import find_program, run_program
 
 _GRUB = Path("/usr/lib/grub/i386-pc")
 _PARTITION_OFFSET = 2**20

@@ -3,7 +3,9 @@
 import os
 import shutil
 import sys
+import time
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +13,11 @@ import msgspec
 
 from vacuum.classads import string_expression
 from vacuum.config.schema import MachineType
+from vacuum.errors import VacuumError
 from vacuum.images import obtain
 from vacuum.machine.blame import blame
 from vacuum.machine.report import chirp, report
-from vacuum.machine.sandbox import Sandbox
+from vacuum.machine.sandbox import Image, Sandbox
 from vacuum.machine.spec import Machine, Slot
 from vacuum.machine.supervisor import Supervisor
 from vacuum.machine.usage import Usage
@@ -27,6 +30,7 @@ from vacuum.urls import is_web_url
 
 _STOPPED, _NODE_FAULT = 1, 5
 _PROGRESS_FILE = "progress.json"
+_RESUME_PAUSES = (5, 15, 40, *[300] * 48)
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -74,7 +78,7 @@ class Job:
             self._progress = msgspec.structs.replace(earlier, resumes=earlier.resumes + 1)
         machine = self._machine()
         self._sandbox.create()
-        image = obtain(machine, self._sandbox)
+        image = self._image(machine, _RESUME_PAUSES if is_resuming else ())
         facts = {"ChirpImageDigest": f"sha256:{image.sha256}", "ChirpMachineUUID": machine.uuid}
         chirp({name: string_expression(text) for name, text in facts.items()})
         runtime = ResearchRuntime(machine, self._sandbox, self._request, self._progress.usage)
@@ -88,6 +92,16 @@ class Job:
         self._status = runtime.exit_status()
         self._progress = msgspec.structs.replace(self._progress, sha256=image.sha256, usage=supervisor.usage)
         return outcome
+
+    def _image(self, machine: Machine, pauses: Iterable[int]) -> Image:
+        """A saved guest may hold days of work, which an outage of the image's server must not end."""
+        for seconds in pauses:
+            try:
+                return obtain(machine, self._sandbox)
+            except VacuumError as error:
+                print(f"Trying again in {seconds} s: {error}", file=sys.stderr)
+                time.sleep(seconds)
+        return obtain(machine, self._sandbox)
 
     def _machine(self) -> Machine:
         request, boot_seconds = self._request, MachineType(name="").boot_seconds

@@ -1,8 +1,10 @@
 """Unpack what a guest sent back."""
 
+import hashlib
 import io
 import tarfile
 from pathlib import Path, PurePosixPath
+from typing import cast
 
 from vacuum.errors import VacuumError
 
@@ -15,12 +17,10 @@ def unpack_outputs(archive: Path, inputs: Path, results: Path) -> None:
     Symbolic links and special files go to `results/links.tar`. They would point at the node's files, and
     HTCondor holds a job whose link leads nowhere.
     """
-    with tarfile.open(inputs) as sent:
-        unchanged = {_fingerprint(member) for member in sent if not member.isdir()}
     (results / "files").mkdir()
     try:
-        with tarfile.open(archive, "r:") as returned:
-            members = [member for member in returned if _fingerprint(member) not in unchanged]
+        with tarfile.open(inputs) as sent, tarfile.open(archive, "r:") as returned:
+            members = _changed(sent, returned)
             unusual = {member.name for member in members if member.issym() or member.isdev()}
             unusual |= {member.name for member in members if member.islnk() and member.linkname in unusual}
             plain = [member for member in members if member.name not in unusual]
@@ -32,6 +32,22 @@ def unpack_outputs(archive: Path, inputs: Path, results: Path) -> None:
             for member in members:
                 if member.name in unusual:
                     links.addfile(member, io.BytesIO())
+
+
+def _changed(sent: tarfile.TarFile, returned: tarfile.TarFile) -> list[tarfile.TarInfo]:
+    """Size and time alone would miss `mv b a` for two inputs that were written together."""
+    originals = {_fingerprint(member): member for member in sent.getmembers() if not member.isdir()}
+    return [
+        member
+        for member in returned.getmembers()
+        if not (original := originals.get(_fingerprint(member)))
+        or _digest(sent, original) != _digest(returned, member)
+    ]
+
+
+def _digest(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
+    stream = archive.extractfile(member) if member.isfile() else None
+    return hashlib.file_digest(cast("io.BufferedReader", stream), "sha256").digest() if stream else b""
 
 
 def _fingerprint(member: tarfile.TarInfo) -> tuple[PurePosixPath, int, int, str]:

@@ -5,7 +5,7 @@ import socket
 
 from vacuum.config.schema import MachineType
 from vacuum.machine.spec import SPEC_FILE
-from vacuum.pressure.jobs import digest_of
+from vacuum.pressure.jobs import FITS_ONCE, disk_kb_per_processor, stamped
 from vacuum.targets import credentials
 from vacuum.targets.access import START_SCRIPT, Access
 from vacuum.targets.registry import Target
@@ -31,7 +31,7 @@ def remote_description(
 ) -> dict[str, str]:
     directory, cpus = access.stage / machinetype.name, machinetype.min_processors
     memory_mb, seconds = machinetype.memory_mb(cpus), job_seconds(machinetype, target)
-    disk_kb = int((machinetype.disk_gb_per_processor or 1) * cpus * 10**9 / 1024)
+    disk_kb = disk_kb_per_processor(machinetype) * cpus
     brought = [access.tarball] * (not target.batch)
     arguments = [access.cache, access.bundle_id, access.tarball.name if brought else "none"]
     arguments += ["vacuum.targets.job", f"{socket.gethostname()}:$(Cluster).$(Process)"]
@@ -54,7 +54,7 @@ def remote_description(
         "MY.VacuumInput": f'"{",".join([SPEC_FILE, *map(str, brought)])}"',
     }
     description |= _for_batch(target, access, cpus, seconds) if target.batch else _for_pool(target)
-    return description | {"MY.VacuumDigest": f'"{digest_of(description)}"'}
+    return stamped(description)
 
 
 def _for_batch(target: Target, access: Access, cpus: int, seconds: int) -> dict[str, str]:
@@ -83,9 +83,8 @@ def _for_batch(target: Target, access: Access, cpus: int, seconds: int) -> dict[
 def _for_pool(target: Target) -> dict[str, str]:
     architecture = _ARCHITECTURES.get(platform.machine(), platform.machine())
     terms = [
-        "(MY.NumShadowStarts ?: 0) == 0",
+        FITS_ONCE,
         f'TARGET.OpSys == "LINUX" && TARGET.Arch == "{architecture}"',
-        "TARGET.Cpus >= RequestCpus && TARGET.Memory >= RequestMemory && TARGET.Disk >= RequestDisk",
     ]
     return {
         "MY.VacuumGridResource": f'"condor {target.schedd} {target.pool}"',

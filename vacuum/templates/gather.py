@@ -4,11 +4,10 @@ import socket
 from pathlib import Path
 
 from vacuum import __version__, web
-from vacuum.config.schema import MachineType, Settings
+from vacuum.config.schema import VM_MODELS, MachineType, Settings
 from vacuum.files import read_bounded
 from vacuum.glidein.ordering import order_for
 from vacuum.machine.guest.identity import read_public_key
-from vacuum.machine.runtimes import VM_MODELS
 from vacuum.machine.spec import Spec
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
 from vacuum.templates.tokens import read_token

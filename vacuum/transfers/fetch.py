@@ -15,11 +15,11 @@ from transfer_plugins.transfer import download
 from transfer_plugins.urls import printable, split_server
 from vacuum.errors import VacuumError
 from vacuum.files import read_bounded
-from vacuum.images.cache import Cache
-from vacuum.images.contents import Contents
+from vacuum.images.cache import Cache, NoRoomError
+from vacuum.images.contents import BadImageError, Contents
 from vacuum.machine.blame import ExperimentError
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
 from vacuum.machine.sandbox import Sandbox
+from vacuum.programs import SEARCH_PATH
 from vacuum.transfers.trees import plugin_settings
 
 CLIENT_FILE = Path("/etc/vacuum-globus.json")
@@ -32,6 +32,7 @@ _NODE_FAULTS = (
     Cause.QUOTA,
     Cause.NO_RESOLVER,
     Cause.NO_PROXY,
+    Cause.NOT_MOUNTED,
     Cause.UNAUTHENTICATED,
     Cause.PARAMETER,
 )
@@ -81,13 +82,15 @@ def cached_image(url: str, pin: str, cache: Cache, sandbox: Sandbox) -> Contents
                 raise ExperimentError(f"the image {printable(url)} is a directory")
             source.begin("")
             source.append(drafts.read(arrival), arrival.stat().st_size)
-        except ExperimentError:
+            return source.finish(validators, time.time()).contents
+        except NoRoomError:
+            raise
+        except VacuumError, BadImageError:
             if cached:  # It serves through an outage.
                 return cached.contents
             raise
         finally:
             drafts.remove(arrival)
-        return source.finish(validators, time.time()).contents
 
 
 def _entry(url: str, settings: Mapping[str, str]) -> Entry:

@@ -3,7 +3,7 @@
 import pkgutil
 from abc import ABC, abstractmethod
 
-from vacuum.config.schema import Model, Settings
+from vacuum.config.schema import VM_MODELS, Model, Settings
 from vacuum.errors import VacuumError
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine, Slot
@@ -11,7 +11,6 @@ from vacuum.machine.usage import Usage
 from vacuum.outcome import Outcome
 from vacuum.quarantine.entry import Entry
 
-VM_MODELS = ("cernvm3", "cernvm4", "vm-raw")
 RUNTIMES = {
     **dict.fromkeys(VM_MODELS, "vm:VmRuntime"),
     "emulated-vm": "vm:EmulatedVm",

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,9 +14,9 @@ from vacuum.machine.blame import ExperimentError, blame
 from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
 from vacuum.machine.runtimes.mounts import Bind, container_binds
 from vacuum.machine.runtimes.process import ProcessRuntime
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
 from vacuum.machine.sandbox import Sandbox
 from vacuum.outcome import Outcome
+from vacuum.programs import find_program
 
 # With --contain, whatever the node's apptainer.conf binds by default would still be visible.
 _CONTAINED = "--userns --containall --no-eval --no-mount bind-paths,hostfs,cwd --cwd /tmp"
@@ -87,9 +86,7 @@ class ApptainerRuntime(ProcessRuntime):
 
 
 def _exec() -> list[str]:
-    if not (program := shutil.which("apptainer", path=SEARCH_PATH)):
-        raise VacuumError("apptainer is missing")
-    return [program, "--quiet", "exec", *_CONTAINED.split()]
+    return [find_program("apptainer", "apptainer"), "--quiet", "exec", *_CONTAINED.split()]
 
 
 def _mount(bind: Bind) -> str:

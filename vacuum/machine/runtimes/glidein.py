@@ -22,9 +22,11 @@ from vacuum.files import write_atomically
 from vacuum.glidein.confine import confined
 from vacuum.glidein.order import ENVIRONMENT_FAULT, Launch, Order
 from vacuum.machine.runtimes.isolation import Ports, spawn_isolated
+from vacuum.machine.runtimes.mounts import require_cvmfs
 from vacuum.machine.runtimes.process import ProcessRuntime
-from vacuum.machine.runtimes.spawn import SEARCH_PATH, spawn
+from vacuum.machine.runtimes.spawn import spawn
 from vacuum.machine.sandbox import Sandbox
+from vacuum.programs import SEARCH_PATH
 
 # A bundle for a remote site has its own HTCondor beside its Python.
 _PATH = f"{SEARCH_PATH}:{sys.prefix}/sbin:{sys.prefix}/bin"
@@ -43,9 +45,7 @@ class GlideinRuntime(ProcessRuntime):
 
     @override
     def prepare(self) -> None:
-        for repository in self.machine.machinetype.cvmfs_repositories:
-            if not Path("/cvmfs", repository).is_dir():
-                raise VacuumError(f"/cvmfs/{repository} is not mounted")
+        require_cvmfs(self.machine.machinetype)
 
     @override
     def _spawn(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:

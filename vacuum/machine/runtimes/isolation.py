@@ -4,7 +4,6 @@ All experiments share one account, so file permissions cannot keep their guests 
 """
 
 import contextlib
-import shutil
 import socket
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -13,8 +12,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from vacuum.errors import VacuumError
-from vacuum.machine.runtimes.spawn import SEARCH_PATH, spawn
+from vacuum.machine.runtimes.spawn import spawn
 from vacuum.machine.sandbox import Sandbox
+from vacuum.programs import SEARCH_PATH, find_program
 
 _RESOLVER = "169.254.1.1"
 _NODE = "169.254.1.2"
@@ -64,8 +64,7 @@ def spawn_isolated(
     The shell command `set_up` runs there with capabilities, before those are dropped.
     """
     for program, package in _PROGRAMS.items():
-        if not shutil.which(program, path=SEARCH_PATH):
-            raise VacuumError(f"{program} is missing; install the {package} package")
+        find_program(program, package)
     ports = ports or Ports()
     script = _FIRST_PROCESS.format(set_up=set_up)
     isolated = ["unshare", *_NAMESPACES.split(), "sh", "-c", script, ports.rules(), *command]

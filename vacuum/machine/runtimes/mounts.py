@@ -25,12 +25,16 @@ def container_binds(machinetype: MachineType, sandbox: Sandbox) -> list[Bind]:
         Bind(sandbox.jobfeatures, places["jobfeatures"]),
         Bind(sandbox.joboutputs, places["joboutputs"], writable=True),
     ]
-    for repository in machinetype.cvmfs_repositories:
-        if not Path("/cvmfs", repository).is_dir():
-            raise VacuumError(f"/cvmfs/{repository} is not mounted")
+    require_cvmfs(machinetype)
     if machinetype.cvmfs_repositories:
         binds.append(Bind(Path("/cvmfs"), "/cvmfs"))
     for number, target in enumerate(dict.fromkeys(machinetype.tmp_binds)):
         (source := sandbox.scratch / f"bind{number}").mkdir(exist_ok=True)
         binds.append(Bind(source, target, writable=True))
     return binds + [Bind(on_node, path) for on_node, path, _ in trees_of(machinetype, sandbox)]
+
+
+def require_cvmfs(machinetype: MachineType) -> None:
+    for repository in machinetype.cvmfs_repositories:
+        if not Path("/cvmfs", repository).is_dir():
+            raise VacuumError(f"/cvmfs/{repository} is not mounted")

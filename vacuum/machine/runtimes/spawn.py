@@ -2,14 +2,11 @@
 
 import socket
 import subprocess
-import sys
 from collections.abc import Mapping
 
 from vacuum.machine.sandbox import Sandbox
+from vacuum.programs import SEARCH_PATH
 from vacuum.transfers.trees import with_trees
-
-SEARCH_PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{sys.prefix}/tools"
-"""Jobs start with no useful PATH. A bundle brings the tools that a node may lack."""
 
 
 def spawn(

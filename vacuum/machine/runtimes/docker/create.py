@@ -63,7 +63,7 @@ def create(machine: Machine, sandbox: Sandbox, environment: dict[str, str]) -> N
             security_opt=["label=disable"],  # SELinux would keep the guest from its mounts.
             init=True,
             healthcheck={"test": ["NONE"]},
-            log_config=LogConfig(type="json-file", config={"max-size": "100m"}),
+            log_config=LogConfig(type="json-file", config={"max-size": "1g"}),
             **shared,
         )
         _evict(client, machine.settings.image_cache_gb)

@@ -20,10 +20,11 @@ import requests
 from docker.models.containers import Container
 from docker.types import Mount
 
+from vacuum.addresses import main_address
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes.docker.wire import innermost, require_socket
 from vacuum.machine.runtimes.isolation import firewall
-from vacuum.machine.runtimes.spawn import SEARCH_PATH
+from vacuum.programs import SEARCH_PATH
 from vacuum.quarantine.entry import Entry
 
 LABEL = "htcondor-vacuum.entry"
@@ -147,9 +148,10 @@ def _skeleton() -> bytes:
 
 
 def _own_addresses() -> list[str]:
-    try:
-        found = socket.getaddrinfo(socket.gethostname(), None, type=socket.SOCK_STREAM)
-    except OSError:
-        return []
-    addresses = {ipaddress.ip_address(address[0]) for *_, address in found}
+    found = set[str | int]()
+    with contextlib.suppress(VacuumError, OSError):
+        found.add(main_address())
+    with contextlib.suppress(OSError):
+        found |= {address[0] for *_, address in socket.getaddrinfo(socket.gethostname(), None)}
+    addresses = map(ipaddress.ip_address, found)
     return [str(address) for address in addresses if not (address.is_loopback or address.is_link_local)]

@@ -17,11 +17,11 @@ from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
 from vacuum.machine.runtimes.process import ProcessRuntime
 from vacuum.machine.runtimes.vm import network
 from vacuum.machine.runtimes.vm.plan import Plan
-from vacuum.machine.runtimes.vm.programs import find_program
 from vacuum.machine.runtimes.vm.qemu import accelerator_fault, choose_accelerator, kvm_fault
 from vacuum.machine.sandbox import Sandbox, is_account
 from vacuum.machine.spec import Slot
 from vacuum.outcome import Outcome
+from vacuum.programs import find_program
 
 # The shell stays as the namespace's first process to reap QEMU, or libvirt would wait for it in vain.
 _HOST = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-Im", f"{__name__}.host"]

@@ -6,8 +6,8 @@ from pathlib import Path
 from vacuum.errors import VacuumError
 from vacuum.machine.blame import ExperimentError
 from vacuum.machine.runtimes.vm.plan import Disk, Source
-from vacuum.machine.runtimes.vm.programs import find_program, run_program
 from vacuum.machine.sandbox import Image
+from vacuum.programs import find_program, run_program
 
 _HEADER = struct.Struct(">4xIQ8xQI36xQ")
 _EXTERNAL_DATA_FILE = 1 << 2

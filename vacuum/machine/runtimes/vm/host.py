@@ -105,6 +105,8 @@ class Host:
         match event, detail:
             case libvirt.VIR_DOMAIN_EVENT_STOPPED, libvirt.VIR_DOMAIN_EVENT_STOPPED_FAILED:
                 self._events.put(VacuumError("QEMU crashed or was killed"))
+            case libvirt.VIR_DOMAIN_EVENT_STOPPED, libvirt.VIR_DOMAIN_EVENT_STOPPED_CRASHED:
+                self._events.put(ExperimentError("the guest's kernel panicked"))
             case libvirt.VIR_DOMAIN_EVENT_STOPPED, _:
                 self._events.put("ended")
             case libvirt.VIR_DOMAIN_EVENT_SUSPENDED, libvirt.VIR_DOMAIN_EVENT_SUSPENDED_PAUSED:

@@ -10,7 +10,6 @@ from vacuum.machine.runtimes.vm.plan import Disk, Source
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine
 
-_DEFAULT_GB_PER_PROCESSOR = 40
 _IDE = ("hda", "hdb", "hdc", "hdd")
 
 
@@ -20,9 +19,7 @@ def lay_out(machine: Machine, sandbox: Sandbox) -> tuple[Identity, list[Disk]]:
     source, image_size = checked_source(image)
     user_data = with_central_syslog(sandbox.user_data.read_bytes(), machine.settings.central_syslog)
     identity = Identity(machine.uuid, machine.hostname, machinetype.name, machine.root_key, user_data)
-    size = int(
-        (machinetype.disk_gb_per_processor or _DEFAULT_GB_PER_PROCESSOR) * machine.slot.processors * 1e9
-    )
+    size = machine.scratch_bytes or 0
     root, scratch = (
         name.replace("sd", "hd", 1) for name in (machinetype.root_device, machinetype.scratch_device)
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vacuum.machine.guest.identity import FEATURES_ADDRESS, METADATA_ADDRESS
 from vacuum.machine.runtimes.vm.plan import Plan
-from vacuum.machine.runtimes.vm.programs import run_program
+from vacuum.programs import run_program
 
 SOCKET = "/run/network"
 MAC_ADDRESS = "56:4d:a9:fe:a9:01"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes.vm.plan import Accelerator
-from vacuum.machine.runtimes.vm.programs import find_program
+from vacuum.programs import find_program
 
 _ENTERPRISE_LINUX_QEMU = "/usr/libexec/qemu-kvm"
 _PROBE_SECONDS = 30
