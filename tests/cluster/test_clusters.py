@@ -116,7 +116,8 @@ def test_members_jobs_flock_from_the_sites_schedd(scene):
             queue 1\n""",
             user=user,
         )
-    assert wait_for((scene.pool.directory / "flocked-user").read_text, 120) == "greet-1.0\n"
+    output = scene.pool.directory / "flocked-user"
+    assert wait_for(lambda: output.exists() and output.read_text(), 120) == "greet-1.0\n"
     assert not scene.pool.queue('Owner == "other"')[0].get("NumShadowStarts")
 
 

@@ -1,13 +1,14 @@
 """`vacuum env`, on a channel of tiny packages."""
 
 import json
-import shutil
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.cluster.channel import Channel
 from tests.support.commands import run, vacuum
+from vacuum.demo.image import build_image
 from vacuum.environments.request import split_packages
 
 pytestmark = pytest.mark.cluster
@@ -28,8 +29,8 @@ def env(channel):
 
 
 @pytest.fixture
-def other_system(image, tmp_path):
-    root = shutil.copytree(image, tmp_path / "image")
+def other_system(tmp_path):
+    root = build_image(tmp_path / "image")
     (root / "etc/os-release").write_text('ID="almalinux"\nVERSION_ID="9.6"\n')
     return root
 
@@ -67,12 +68,16 @@ def test_another_system_means_a_container_with_the_packages_in_it(env, other_sys
     assert env(*words, cwd="/tmp").stdout == "almalinux greet-1.0\n"
 
 
-def test_an_image_file_is_unpacked_once(env, other_system, tmp_path):
-    run("apptainer", "--silent", "build", tmp_path / "image.sif", other_system)
-    words = ("--image", tmp_path / "image.sif")
-    assert json.loads(env(*words, "--json").stdout)["root"] is None
-    assert "almalinux" in env(*words, "cat", "/etc/os-release", cwd="/tmp").stdout
-    assert json.loads(env(*words, "--json").stdout)["root"].startswith(f"{tmp_path}/cache/")
+def test_an_image_file_is_unpacked_once_with_no_root(other_system, public_path):
+    run("apptainer", "--silent", "build", image := public_path / "image.sif", other_system)
+
+    def env(*words):
+        options = {"user": "user", "env": {"PATH": os.environ["PATH"], "HOME": "/home/user"}}
+        return vacuum("env", "--image", image, "--cache", public_path / "cache", *words, **options).stdout
+
+    assert json.loads(env("--json"))["root"] is None
+    assert "almalinux" in env("cat", "/etc/os-release")
+    assert json.loads(env("--json"))["root"].startswith(f"{public_path}/cache/")
 
 
 def test_a_lock_keeps_its_versions_on_a_host_with_an_empty_cache(env, channel, tmp_path):

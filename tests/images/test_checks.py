@@ -69,7 +69,7 @@ def signers(tmp_path_factory):
     }
     (directory / "index").touch()
     (directory / "ca.cnf").write_text("[ca]\ndefault_ca=own\n[own]\ndatabase=index\ndefault_md=sha256\n")
-    GRID_AUTHORITIES.mkdir(parents=True)
+    GRID_AUTHORITIES.mkdir(parents=True, exist_ok=True)
     for action in (
         ["-revoke", "revoked.pem"],
         ["-gencrl", "-crldays", 1, "-out", GRID_AUTHORITIES / "ca.crl"],

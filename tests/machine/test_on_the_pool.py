@@ -19,7 +19,8 @@ pytestmark = pytest.mark.pool
 
 WATCH = """while :; do cat $JOBFEATURES/token_grid >$JOBOUTPUTS/token
     cat $JOBFEATURES/shutdowntime_job >$JOBOUTPUTS/deadline; sleep 1; done"""
-PRY = """cd ../..; say 300 $(/opt/vacuum/bin/python -c 'from vacuum.machine.chirp import connect
+PRY = """export "$(grep -z ^_CONDOR_CHIRP_CONFIG= /proc/$PPID/environ | tr -d '\\0')"
+say 300 $(/opt/vacuum/bin/python -c 'from vacuum.machine.chirp import connect
 with connect() as starter:
     print(len(starter.read_file("machine.spec")) > 0, flush=True)
     starter.read_file("../wide/machine.spec")' 2>&1 | grep -e ^True -e ^OSError)"""

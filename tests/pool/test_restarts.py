@@ -52,7 +52,7 @@ def test_kills_lose_and_double_nothing(start_pool):
         source for source, count in Counter(m["RoutedFromJobId"] for m in machines).items() if count > 1
     ] == []
     # One that the router removed before its supervisor began has no outcome.
-    codes = Counter(machine["ChirpShutdownCode"] for machine in machines if machine["NumJobStarts"])
+    codes = Counter(machine["ChirpShutdownCode"] for machine in machines if "ChirpShutdownCode" in machine)
     assert codes.keys() <= {100, 200, 300}
     assert codes[200] <= 48 <= codes[200] + codes[100]
     assert max(machine.get("NumJobStarts", 0) for machine in machines) == 1

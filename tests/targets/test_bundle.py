@@ -27,6 +27,7 @@ def bare_system():
     with tempfile.TemporaryDirectory(dir="/srv") as directory:
         root = build_image(Path(directory))
         (root / "etc/passwd").write_text("root:x:0:0::/tmp:/bin/sh\n")
+        shutil.copy("/etc/hosts", root / "etc")  # HTCondor waits a minute for a name that does not resolve.
         (root / "etc/vacuum.conf").write_text(CONFIG)
         (root / "etc/hello.sh").write_text(GUEST)
         # BusyBox's own lacks the option that ties a guest to its supervisor.

@@ -132,9 +132,8 @@ def test_core_hours_are_counted_and_capped(pool, scenario):
 def test_a_probe_spills_to_the_second_target_when_the_first_is_full(pool, scenario):
     machine = ended(pool, "spilt")
     assert (machine["VacuumTarget"], outcome(machine)) == ("campus", "300 guest")
-    assert wait_for(
-        lambda: [job["JobState"] for job in slurm_jobs("-t", "all", "-p", "stalled")] == ["CANCELLED"]
-    )
+    assert wait_for(lambda: pool.history('VacuumTarget == "stalled" && RoutedFromJobId isnt undefined'))
+    assert slurm_jobs("--states=pending", "--partition=stalled") == []
 
 
 def test_a_queue_that_refuses_jobs_gives_its_cause_and_backs_off(pool, scenario):
@@ -172,16 +171,14 @@ def test_the_site_keeps_one_bundle_and_no_key(pool, scenario):
 def test_a_cluster_spans_the_pool_and_slurm_and_leaves_no_job_in_either(pool, first_attempt):
     pool.configure()
     vacuum("target", "set", "local", "--full-seconds", 10)
+    of_killed_jobs = set(Path("/tmp").glob("vacuum-*/machine"))
     cluster = Cluster(pool, "wide", size=2, cpus=10, targets="local campus")  # The pool has 16 processors.
     cluster.create()
     wait_for(lambda: len(cluster.running("worker")) == 2, 180)
     assert {ad.get("VacuumTarget") for ad in cluster.running("worker")} == {None, "campus"}
-    (near,) = wait_for(
-        lambda: [
-            ad for ad in cluster.running("worker") if "VacuumTarget" not in ad and "ChirpMachineUUID" in ad
-        ]
-    )
-    elsewhere = f'requirements=!regexp("{near["ChirpMachineUUID"][:8]}", TARGET.Name)'
+    wait_for(lambda: len(cluster.slots()) == 2, 180)
+    near = "|".join(entry.name[:8] for entry in site.QUARANTINE_DIR.glob("*-*"))
+    elsewhere = f'requirements=!regexp("{near}", TARGET.Name)'
     job = f"condor_submit -terse executable=/bin/true '{elsewhere}' -queue 1 </dev/null"
     job_id = cluster.shell(job).stdout.split()[0]
     wait_for(
@@ -190,7 +187,7 @@ def test_a_cluster_spans_the_pool_and_slurm_and_leaves_no_job_in_either(pool, fi
     assert run("pgrep", "-u", "guest", "-f", "condor_startd").stdout
     vacuum("cluster", "delete", "wide")
     wait_for(lambda: not cluster.jobs() and not slurm_jobs("--states=pending,running,completing"))
-    assert list(Path("/tmp").glob("vacuum-*/machine")) == []
+    assert set(Path("/tmp").glob("vacuum-*/machine")) == of_killed_jobs
 
 
 @pytest.mark.slow

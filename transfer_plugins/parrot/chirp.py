@@ -124,7 +124,7 @@ class Chirp:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._idle: defaultdict[str, list[_Connection]] = defaultdict(list)
-        self._lock = threading.Lock()
+        self._lock, self._making = threading.Lock(), threading.Lock()
         self._places = threading.Semaphore(_CONNECTIONS)
 
     def close(self) -> None:
@@ -151,9 +151,11 @@ class Chirp:
                 # Where there is no directory there is no access list, so the server may also say "denied".
                 if error.cause not in (Cause.MISSING, Cause.FORBIDDEN):
                     raise
-                for directory in listing.lineage(parent):
-                    with contextlib.suppress(TransferError):
-                        connection.call("mkdir", directory, 0o755)
+                # A new directory is there a moment before its access list is.
+                with self._making:
+                    for directory in listing.lineage(parent):
+                        with contextlib.suppress(TransferError):
+                            connection.call("mkdir", directory, 0o755)
                 size = connection.put(source, draft)
             connection.call("rename", draft, path)
             return size

@@ -1,5 +1,6 @@
 """Machines as the queue shows them. Each is a gated source job and, once routed, its copy."""
 
+import time
 from collections.abc import Iterable, Mapping
 from enum import IntEnum, StrEnum, auto
 from typing import Any
@@ -10,6 +11,8 @@ from vacuum.outcome import Outcome, outcome_of
 from vacuum.targets import LOCAL, REMOTE_FAULT
 
 type Ad = Mapping[str, Any]
+
+_STAGE_OUT_SECONDS = 600
 
 ATTRIBUTES = """ClusterId ProcId JobStatus QDate EnteredCurrentStatus JobStartDate CompletionDate
     NumShadowStarts CpusProvisioned RoutedFromJobId Managed RemoteHost LastRemoteHost HoldReason VacateReason
@@ -113,7 +116,7 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
             Phase.STRANDED,
             _reported(job) or outcome_of(500 if has_run else 100, f"Held: {reason}"),
         )
-    elif job["JobStatus"] != Status.IDLE:
+    elif job["JobStatus"] != Status.IDLE or (remote_copy and has_run and _has_just_changed(job)):
         phase = Phase.RUNNING
     elif has_run:
         phase, outcome = (
@@ -146,6 +149,11 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
         limit_seconds=source.get("VacuumSeconds", 0),
         reported_seconds=job.get("ChirpWallSeconds"),
     )
+
+
+def _has_just_changed(copy: Ad) -> bool:
+    """The gridmanager shows a job as idle between its end and the arrival of its output."""
+    return bool(time.time() - copy["EnteredCurrentStatus"] < _STAGE_OUT_SECONDS)
 
 
 def _refusal(copy: Ad) -> str | None:

@@ -19,6 +19,6 @@ if [ ! -d "$cache/$id" ]; then
     # Of jobs that start together, the first to finish unpacking wins.
     cause=$({ tar -xzf "$tarball" -C "$draft" && mv -T "$draft/htcondor-vacuum" "$cache/$id"; } 2>&1)
     rm -rf "$draft"
-    [ -d "$cache/$id" ] || { echo "cannot unpack the bundle: $cause" | head -n 1; exit 5; }
+    [ -d "$cache/$id" ] || { printf 'cannot unpack the bundle: %s\n' "$(echo "$cause" | grep -m 1 .)"; exit 5; }
 fi
 exec "$cache/$id/bin/python3" -Pm "$@"
