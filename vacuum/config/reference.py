@@ -1,4 +1,4 @@
-"""Prints docs/keys.md: `scripts/testbed --no-pool python -m vacuum.config.reference >docs/keys.md`."""
+"""Prints docs/keys.md: `scripts/testbed --no-pool python -Bm vacuum.config.reference >docs/keys.md`."""
 
 from collections.abc import Iterator
 
