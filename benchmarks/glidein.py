@@ -27,7 +27,18 @@ def age(pid):
 
 
 # With the lock, the host's own Work Queue will not do.
-words = ("vacuum", "env", "--channel", CHANNEL, "-p", "ndcctools", "--lock", "/tmp/lock", "printenv", "CONDA_PREFIX")
+words = (
+    "vacuum",
+    "env",
+    "--channel",
+    CHANNEL,
+    "-p",
+    "ndcctools",
+    "--lock",
+    "/tmp/lock",
+    "printenv",
+    "CONDA_PREFIX",
+)
 figure("vacuum env with Work Queue's packages: first use", seconds(*words), "s")
 added = statistics.median(seconds(*words) - seconds("true") for _ in range(9))
 figure("the same, cached", added, "s", at_most=0.5)

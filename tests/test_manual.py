@@ -68,7 +68,10 @@ def test_the_guides_pilot_does_its_tasks(image, public_path):
     pilot = blocks(guide, "sh")[0].replace("take-one-task", "take_one_task").replace("while", f"{task}while")
     (public_path / "pilot.sh").write_text(pilot)
     (public_path / "mine.conf").write_text(blocks(guide, "ini")[0].replace("/path/to/image.sif", str(image)))
-    assert vacuum("run", "mine", "--config", "mine.conf", "--console", cwd=public_path).stdout == "200 Did 2 tasks\n"
+    assert (
+        vacuum("run", "mine", "--config", "mine.conf", "--console", cwd=public_path).stdout
+        == "200 Did 2 tasks\n"
+    )
 
 
 def test_the_simulators_examples_run():

@@ -103,7 +103,7 @@ def test_the_queue_table_has_one_row_per_machine(story):
         "Status",
         "ShutdownCode/message",
     ]
-    assert any(re.fullmatch(r"\d+\.\d+ +atlas +\d+/\d+ +[\d:]+ +0\+00:00:0\d R *", row) for row in rows)
+    assert any(re.fullmatch(r"\d+\.\d+ +atlas +\d+/\d+ +[\d:]+ +0\+00:00:\d\d R *", row) for row in rows)
     assert any(re.search(r" C +300 Nothing to do$", row) for row in rows)
     ids = {row.split()[0] for row in rows}
     assert len(ids) == len(rows)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.commands import processes, wait_for
+from tests.support.commands import processes, run, wait_for
 from vacuum.demo.experiment import Experiment
 
 pytestmark = pytest.mark.pool
@@ -32,7 +32,9 @@ def test_kills_lose_and_double_nothing(start_pool):
 
     def finished(count):
         nonlocal peak
-        peak = max(peak, len(processes("bin/vacuum-supervisor")))
+        starters = ",".join(map(str, processes("^condor_starter"))) or "0"
+        supervisors = run("pgrep", "-P", starters, "-f", "bin/vacuum-supervisor", check=False).stdout.split()
+        peak = max(peak, len(supervisors))
         return len(experiment.finished) >= count
 
     daemons = ("bin/vacuum pressure", "^condor_job_router", "^condor_schedd", "bin/vacuum-route-writer")
@@ -47,12 +49,12 @@ def test_kills_lose_and_double_nothing(start_pool):
 
     machines = pool.ended("steady")
     assert experiment.is_done
-    assert peak <= LIMIT
     assert [
         source for source, count in Counter(m["RoutedFromJobId"] for m in machines).items() if count > 1
     ] == []
     # One that the router removed before its supervisor began has no outcome.
     codes = Counter(machine["ChirpShutdownCode"] for machine in machines if "ChirpShutdownCode" in machine)
+    assert peak <= LIMIT + codes[100]  # One that has been asked to stop is replaced at once.
     assert codes.keys() <= {100, 200, 300}
     assert codes[200] <= 48 <= codes[200] + codes[100]
     assert max(machine.get("NumJobStarts", 0) for machine in machines) == 1
