@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -55,3 +56,17 @@ def test_a_retyped_config_means_the_same(content):
 def test_any_value_is_taken_or_refused_with_its_place(key, value):
     config = load(f"{CLEAN}{key} = {value}\n".encode())
     assert "atlas" in config.machinetypes or config.errors[0].place.line
+
+
+@pytest.mark.parametrize(
+    ("line", "severity", "words"),
+    [
+        ("accounting_fqan = /atlas  # checked", "error", "a comment after a value starts with"),
+        ("user_data_option_queue = long # checked", "warning", "a comment after a value starts with"),
+        ("demand_url = example.org/demand", "error", "must be an http"),
+        ("demand_constraint = Site ==", "error", "not a ClassAd expression"),
+    ],
+)
+def test_a_value_that_would_be_misread_gets_a_message(line, severity, words):
+    (problem,) = load(f"{CLEAN}{line}\n".encode()).problems
+    assert (problem.severity, problem.place.line, words in problem.message) == (severity, 6, True)

@@ -45,6 +45,7 @@ def test_a_failing_route_is_free_for_a_window_and_then_routes_one_job_in_each():
     "text",
     [
         "\ufeff" + HEADER.replace("\n", "\r\n") + "60,5,100\r\n,,\r\n",
+        (HEADER + "60,5,100").replace(",", ";"),
         'Tasks, Task_Seconds ,arrival_seconds\n\n"5", 100.0 ,60',
     ],
 )
@@ -56,7 +57,7 @@ def test_a_workload_as_a_spreadsheet_saves_it(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEADER.replace(",", ";"), ":1: the first row must name"),
+        ("time,tasks\n", ":1: the first row must name"),
         (HEADER + "1,2,3\n1,-2,3", ":3: .*tasks"),
         (HEADER + "1,2,000,3", ":2: there are more values"),
         (HEADER + "1,2", ":2: .*task_seconds"),

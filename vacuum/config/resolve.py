@@ -109,7 +109,14 @@ def _resolve_files(name: str, fields: dict[str, Any], places: dict[str, Place]) 
         return str(next((path for path in candidates if path.exists()), candidates[0]))
 
     proxy_keys = ("user_data_proxy_cert", "user_data_proxy_key")
-    for key in ("user_data", "root_image", "root_public_key", *proxy_keys, *glidein.FILE_KEYS):
+    for key in (
+        "user_data",
+        "root_image",
+        "root_public_key",
+        "demand_token_file",
+        *proxy_keys,
+        *glidein.FILE_KEYS,
+    ):
         if key in fields and "://" not in fields[key]:
             fields[key] = locate(key, fields[key])
     for prefix in ("user_data_file_", "token_file_"):
@@ -158,9 +165,13 @@ def _contradictions(machinetype: MachineType) -> dict[str, str]:
         found[f"user_data_file_{member}"] = (
             f"user_data_file_{member} and user_data_option_{member} are both set"
         )
-    if machinetype.htcondor_requirements:
+    for key in ("htcondor_requirements", "demand_constraint"):
         try:
-            classad2.ExprTree(machinetype.htcondor_requirements)
+            classad2.ExprTree(getattr(machinetype, key) or "true")
         except classad2.ClassAdException:
-            found["htcondor_requirements"] = "htcondor_requirements is not a ClassAd expression"
+            found[key] = f"{key} is not a ClassAd expression"
+    if machinetype.demand_url and not is_web_url(machinetype.demand_url):
+        found["demand_url"] = "demand_url must be an http:// or https:// URL"
+    elif machinetype.demand_url and (machinetype.demand_schedd or machinetype.demand_pool):
+        found["demand_url"] = "a type has one hint: demand_url, or else demand_schedd and demand_pool"
     return found

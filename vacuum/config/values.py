@@ -12,7 +12,7 @@ import msgspec
 import msgspec.inspect
 
 from vacuum.config.ini import Entry
-from vacuum.config.problems import Place, Problem
+from vacuum.config.problems import Place, Problem, Severity
 from vacuum.config.schema import FAMILIES, Line
 from vacuum.config.spellings import NO_EFFECT, RENAMED
 
@@ -61,6 +61,11 @@ def read_values(entries: Iterable[Entry], keys: Keys, elsewhere: dict[str, Keys]
                 )
             else:
                 raise ValueError(_unknown(key, keys, elsewhere))
+            if key not in NO_EFFECT and re.match(r".*\s#\s", entry.value):
+                # Vac kept such text, and an option may well be a line of a script.
+                severity: Severity = "warning" if "_option_" in key else "error"
+                message = f"` # ` and what follows are part of {entry.key}; a comment after a value starts with ` ;`"
+                values.problems.append(Problem(entry.place, message, severity))
         except ValueError as error:
             values.problems.append(Problem(entry.place, str(error)))
     return values

@@ -24,13 +24,14 @@ class Burst(msgspec.Struct, frozen=True):
 
 def read_workload(path: Path) -> list[Burst]:
     text = read_bounded(path, MAX_BYTES).decode("utf-8-sig", errors="replace")
-    reader = csv.reader(io.StringIO(text, newline=None), skipinitialspace=True)
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     rows = ([cell.strip().lower() for cell in row] for row in reader if "".join(row).strip())
     bursts = []
     try:
         header = next(rows, [])
         if any(header.count(column) != 1 for column in _COLUMNS):
-            raise ValueError(f"the first row must name the columns {','.join(_COLUMNS)}, with commas between")
+            raise ValueError(f"the first row must name the columns {','.join(_COLUMNS)}")
         for row in rows:
             if any(row[len(header) :]):
                 raise ValueError("there are more values than columns")

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import override
 
@@ -14,7 +13,7 @@ from vacuum.machine.blame import ExperimentError, blame
 from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
 from vacuum.machine.runtimes.mounts import Bind, container_binds
 from vacuum.machine.runtimes.process import ProcessRuntime
-from vacuum.machine.sandbox import Sandbox
+from vacuum.machine.runtimes.trial import trial_sandbox
 from vacuum.outcome import Outcome
 from vacuum.programs import find_program
 
@@ -27,9 +26,7 @@ class ApptainerRuntime(ProcessRuntime):
     @override
     def probe(cls) -> None:
         """Start a container whose image borrows the node's /usr."""
-        with tempfile.TemporaryDirectory() as directory:
-            sandbox = Sandbox(Path(directory))
-            sandbox.create()
+        with trial_sandbox() as sandbox:
             image = sandbox.root / "image"
             for name in ("dev", "etc", "proc", "sys", "tmp", "usr", "var/tmp"):
                 (image / name).mkdir(parents=True)

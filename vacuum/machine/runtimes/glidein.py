@@ -7,7 +7,6 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import override
 
@@ -25,7 +24,7 @@ from vacuum.machine.runtimes.isolation import Ports, spawn_isolated
 from vacuum.machine.runtimes.mounts import require_cvmfs
 from vacuum.machine.runtimes.process import ProcessRuntime
 from vacuum.machine.runtimes.spawn import spawn
-from vacuum.machine.sandbox import Sandbox
+from vacuum.machine.runtimes.trial import trial_sandbox
 from vacuum.programs import SEARCH_PATH
 
 # A bundle for a remote site has its own HTCondor beside its Python.
@@ -37,9 +36,7 @@ class GlideinRuntime(ProcessRuntime):
     @classmethod
     @override
     def probe(cls) -> None:
-        with tempfile.TemporaryDirectory() as directory:
-            sandbox = Sandbox(Path(directory))
-            sandbox.create()
+        with trial_sandbox() as sandbox:
             if spawn_isolated([*confined(sandbox, []), "true"], sandbox, {}).wait():
                 raise VacuumError(f"cannot confine a guest: {sandbox.console.read_text()}")
 

@@ -15,6 +15,7 @@ from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
 from vacuum.machine.runtimes.isolation import resolver_config, spawn_isolated
 from vacuum.machine.runtimes.process import ProcessRuntime
+from vacuum.machine.runtimes.trial import trial_sandbox
 from vacuum.machine.runtimes.vm import network
 from vacuum.machine.runtimes.vm.plan import Plan
 from vacuum.machine.runtimes.vm.qemu import accelerator_fault, choose_accelerator, kvm_fault
@@ -125,8 +126,6 @@ def _probe_host() -> None:
     _check_libraries()
     for program, package in {"qemu-img": "qemu-utils", "passt": "passt", "ip": "iproute2"}.items():
         find_program(program, package)
-    with tempfile.TemporaryDirectory() as directory:
-        sandbox = Sandbox(Path(directory))
-        sandbox.create()
+    with trial_sandbox() as sandbox:
         if _spawn_host(sandbox).wait():
             raise VacuumError(f"libvirt does not work: {sandbox.console.read_text()[-300:]}")
