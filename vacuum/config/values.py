@@ -64,7 +64,7 @@ def read_values(entries: Iterable[Entry], keys: Keys, elsewhere: dict[str, Keys]
             if key not in NO_EFFECT and re.match(r".*\s#\s", entry.value):
                 # Vac kept such text, and an option may well be a line of a script.
                 severity: Severity = "warning" if "_option_" in key else "error"
-                message = f"` # ` and what follows are part of {entry.key}; a comment after a value starts with ` ;`"
+                message = f"the `#` is part of {entry.key}; a comment after a value starts with ` ;`"
                 values.problems.append(Problem(entry.place, message, severity))
         except ValueError as error:
             values.problems.append(Problem(entry.place, str(error)))

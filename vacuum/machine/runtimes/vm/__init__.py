@@ -4,7 +4,6 @@ import contextlib
 import importlib.util
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import override
 
