@@ -77,6 +77,7 @@ def test_sources_jobs_that_never_ran_and_other_peoples_jobs_give_nothing(site, a
         ({"RemoteWallClockTime": 23.0, "LastRemoteWallClockTime": 23.0, "NumJobStarts": 0}, 600, 500),
         ({"RemoteWallClockTime": 90.0, "LastJobLeaseRenewal": END - 510, "JobStatus": 3}, 90, 500),
         ({"RemoteWallClockTime": 90.0, "JobCurrentStartDate": END - 40}, 90, 500),
+        ({"RemoteWallClockTime": None, "LastJobLeaseRenewal": END - 50, "JobStatus": 3}, 550, 500),
         ({"RoutedFromJobId": None}, 600, 500),
     ],
 )
@@ -180,7 +181,10 @@ def test_months_are_utc(site, monkeypatch):
         ({"GlobalJobId": None}, "it has no GlobalJobId"),
         ({"GlobalJobId": f'"{"é" * 40}"'}, "its GlobalJobId is too long"),
         ({"RemoteWallClockTime": -5}, "RemoteWallClockTime is -5, outside"),
-        ({"RemoteWallClockTime": None}, "it started, but has no RemoteWallClockTime"),
+        (
+            {"RemoteWallClockTime": None, "LastJobLeaseRenewal": None},
+            "it started, but has no RemoteWallClockTime",
+        ),
         ({"RemoteUserCpu": 'real("NaN")'}, "RemoteUserCpu is nan, outside"),
         ({"RemoteUserCpu": "1e12"}, "RemoteUserCpu is 1e+12, outside"),
         ({"RemoteUserCpu": '"many"'}, "RemoteUserCpu has a value of the wrong type"),

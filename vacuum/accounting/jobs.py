@@ -130,11 +130,12 @@ def _usage(ad: Ad, remote: bool) -> Job | None:
         raise BadAd("its GlobalJobId is too long for APEL")
     if not (end := number(_COMPLETED) or number(_LEFT)):
         raise BadAd("it has neither CompletionDate nor EnteredCurrentStatus")
-    if not (wall := number(_WALL)) and ad.raw(_WALL) is None and not remote:
-        raise BadAd("it started, but has no RemoteWallClockTime")
-    # The schedd adds a shadow's time when it exits, so one that was killed misses all before its restart.
+    # The schedd adds a shadow's time when it exits. After it was killed, it adds too little or nothing.
+    wall = number(_WALL)
     if 0 < (last_start := number(_LAST_STARTED)) <= (last_seen := number(_LAST_SEEN)) <= end:
         wall = max(wall, last_seen - last_start)
+    elif not (wall or remote) and ad.raw(_WALL) is None:
+        raise BadAd("it started, but has no RemoteWallClockTime")
     start = start or max(0, end - wall)
     if end < start:
         raise BadAd(f"it ended {start - end:.0f} s before it started")
