@@ -23,6 +23,8 @@ _ADD_ACCOUNT = (
     "getent passwd vacuum >/dev/null ||"
     " useradd --system --create-home --home-dir /var/lib/vacuum --shell /usr/sbin/nologin vacuum"
 )
+# Python compiles what had not been compiled, and the package manager does not know those files.
+_CLEAN_UP = f"find {PREFIX} -name __pycache__ -prune -exec rm -r {{}} +"
 _CONTROL = """Package: {name}
 Version: {version}
 Architecture: {architecture}
@@ -49,6 +51,8 @@ Requires(pre): shadow-utils
 cp -al {tree}/. %{{buildroot}}
 %pre
 {add_account}
+%preun
+[ "$1" != 0 ] || {clean_up}
 %files
 %defattr(-,root,root)
 {prefix}
@@ -81,8 +85,7 @@ def write_deb(contents: Contents, path: Path) -> None:
             _CONTROL.format(name=NAME, version=__version__, architecture=architecture, summary=_SUMMARY)
         )
         (control / "preinst").write_text(f"#!/bin/sh\n{_ADD_ACCOUNT}\n")
-        # Python compiles what had not been compiled, and dpkg does not know those files.
-        (control / "prerm").write_text(f"#!/bin/sh\nfind {PREFIX} -name '*.pyc' -delete\n")
+        (control / "prerm").write_text(f"#!/bin/sh\n{_CLEAN_UP}\n")
         for each in (control, control / "preinst", control / "prerm"):
             each.chmod(0o755)
         _run("dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", tree, path)
@@ -91,6 +94,7 @@ def write_deb(contents: Contents, path: Path) -> None:
 def write_rpm(contents: Contents, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as work:
         fields = {"name": NAME, "version": __version__, "summary": _SUMMARY, "add_account": _ADD_ACCOUNT}
+        fields["clean_up"] = _CLEAN_UP
         tree = _lay_out(contents, Path(work).absolute())
         (spec := Path(work, "spec")).write_text(_SPEC.format(tree=f"'{tree}'", prefix=PREFIX, **fields))
         _run("rpmbuild", "-bb", "--quiet", "--define", f"_topdir {tree.parent}", spec)

@@ -22,6 +22,8 @@ _SAFE = {
     "spark.master.rest.enabled": "false",
     "spark.master.ui.decommission.allow.mode": "DENY",
     "spark.ui.killEnabled": "false",
+    # Two workers on one node have the same address, and cannot see each other's files.
+    "spark.shuffle.readHostLocalDisk": "false",
 }
 
 credentials = one_password
