@@ -21,3 +21,16 @@ def test_install_without_htcondor_says_so(tmp_path):
     result = vacuum("install", "--condor-config-dir", tmp_path / "missing", check=False)
     assert result.returncode == 1
     assert "install HTCondor first" in result.stderr
+
+
+def test_the_daemons_can_be_pointed_at_another_config(tmp_path):
+    (directory := tmp_path / "config.d").mkdir()
+    install = ("install", "--role", "submit", "--condor-config-dir", directory, "--config")
+    vacuum(*install, tmp_path)
+    arguments = [line for path in directory.iterdir() for line in path.read_text().splitlines()]
+    assert sorted(line.split()[0] for line in arguments if f"--config {tmp_path} " in line) == [
+        "VACUUM_APEL_ARGS",
+        "VACUUM_PRESSURE_ARGS",
+    ]
+    (odd := tmp_path / "$(x) y").mkdir()
+    assert "HTCondor cannot pass on" in vacuum(*install, odd, check=False).stderr

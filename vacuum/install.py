@@ -1,6 +1,7 @@
 """Put the drop-in config, the print formats and the state directories in place."""
 
 import os
+import re
 import shutil
 import sysconfig
 from collections.abc import Callable, Collection
@@ -30,10 +31,12 @@ class Step(Struct, frozen=True):
     apply: Callable[[], object]
 
 
-def plan(roles: Collection[str], config_dir: Path) -> list[Step]:
+def plan(roles: Collection[str], config_dir: Path, config: Path | None = None) -> list[Step]:
     """The steps that are still needed, in an order that is safe to stop at any point."""
     if not config_dir.is_dir():
         raise VacuumError(f"{config_dir} is missing; install HTCondor first, or give --condor-config-dir")
+    if config and not re.fullmatch(r"[\w/.+-]+", str(config)):
+        raise VacuumError(f"HTCondor cannot pass on {str(config)!r}; use letters, digits and / . _ + - alone")
     account = find_account()
     directories = {site.STATE_DIR: (0, 0)}
     directories |= {
@@ -50,7 +53,7 @@ def plan(roles: Collection[str], config_dir: Path) -> list[Step]:
         steps.append(Step(f"make directory {site.PARROT_CACHE}", shared))
     return steps + [
         Step(f"write {path}", partial(write_atomically, path, content, mode=0o644, durable=True))
-        for path, content in _files(roles, config_dir).items()
+        for path, content in _files(roles, config_dir, config).items()
         if not path.exists() or path.read_bytes() != content
     ]
 
@@ -67,7 +70,7 @@ def removal(config_dir: Path) -> list[Step]:
     return [Step(f"remove {path}", path.unlink) for path in files]
 
 
-def _files(roles: Collection[str], config_dir: Path) -> dict[Path, bytes]:
+def _files(roles: Collection[str], config_dir: Path, config: Path | None = None) -> dict[Path, bytes]:
     # HTCondor reads every file in its config directory, so the print formats go beside it.
     files = {
         config_dir.parent / source.name: source.read_bytes() for source in sorted(DROP_INS.glob("*.cpf"))
@@ -78,6 +81,8 @@ def _files(roles: Collection[str], config_dir: Path) -> dict[Path, bytes]:
     for role in roles:
         for source in sorted(DROP_INS.glob(f"*-{role}.conf")):
             content = source.read_bytes().replace(b"VACUUM_BIN = /usr/bin", b"VACUUM_BIN = " + bytes(scripts))
+            if config:
+                content = content.replace(b" --log /var/", b" --config %s --log /var/" % bytes(config))
             files[config_dir / source.name] = content
     return files
 

@@ -27,3 +27,5 @@ def _complete_machinetype(ctx: click.Context, param: click.Parameter, typed: str
 
 machinetype_argument = click.argument("machinetype", shell_complete=_complete_machinetype)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+# So that a script can pass --config to any subcommand.
+unused_config_option = click.option("--config", expose_value=False, hidden=True)

@@ -5,6 +5,7 @@ from rich.console import Console
 
 from vacuum.bundle.archives import WRITERS, file_name
 from vacuum.bundle.contents import gather
+from vacuum.cli._options import unused_config_option
 
 
 @click.command()
@@ -23,6 +24,7 @@ from vacuum.bundle.contents import gather
     default=Path(),
     help="The directory to write to.  [default: this one]",
 )
+@unused_config_option
 def command(kinds: tuple[str, ...], output: Path) -> None:
     """Pack this installation, with its Python and HTCondor, for hosts that have neither."""
     contents = gather()

@@ -10,13 +10,14 @@ from transfer_plugins.failures import TransferError
 from transfer_plugins.listing import walk
 from transfer_plugins.parrot.index import INDEX
 from transfer_plugins.parrot.publish import publish
-from vacuum.cli._options import json_option
+from vacuum.cli._options import json_option, unused_config_option
 from vacuum.errors import VacuumError
 
 
 @click.command()
 @click.argument("directory", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @json_option
+@unused_config_option
 def command(directory: Path, as_json: bool) -> None:
     """Index DIRECTORY, so that any web server can serve it as a software tree."""
     console = Console(stderr=True)

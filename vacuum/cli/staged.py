@@ -10,7 +10,7 @@ from rich.console import Console
 from transfer_plugins.engine import Run
 from transfer_plugins.failures import TransferError
 from transfer_plugins.settings import Settings
-from vacuum.cli._options import json_option
+from vacuum.cli._options import json_option, unused_config_option
 from vacuum.errors import VacuumError
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -24,6 +24,7 @@ _LONGEST_POLL = 30
 @click.option("--wait", is_flag=True, help="Go on until every task has ended.")
 @click.option("--resubmit", is_flag=True, help="Make a new task for each one that has failed.")
 @json_option
+@unused_config_option
 def command(
     area: Path, credentials: Path | None, client_file: str | None, wait: bool, resubmit: bool, as_json: bool
 ) -> None:
