@@ -34,4 +34,9 @@ def logged_runs():
             logged.setdefault("cpu", sum(int(h) * 3600 + int(m) * 60 + int(s) for h, m, s in times))
         elif event.type == Event.JOB_AD_INFORMATION:
             logged["guest_cpu"] = max(logged.get("guest_cpu", 0), event.get("ChirpGuestCpuSeconds", 0))
-    return {cluster: logged for cluster, logged in runs.items() if "slot" in logged}
+    # A shadow that is killed just as its job starts logs no execution, but its successor logs the usage.
+    return {
+        cluster: logged
+        for cluster, logged in runs.items()
+        if "slot" in logged or ("start" in logged and logged.get("guest_cpu"))
+    }
