@@ -41,7 +41,8 @@ def image_page(content, most=None, delay=0, honours_if_range=True):
         request.send_header("Content-Length", len(content) - start)
         request.end_headers()
         if asked["If-None-Match"] != tag:
-            request.server.sent += request.wfile.write(content[start:][:most])
+            request.server.sent += len(body := content[start:][:most])  # Before the client can finish.
+            request.wfile.write(body)
 
     return serve
 

@@ -38,7 +38,13 @@ def remove_strays() -> list[str]:
     """Remove the containers that no living machine has, even if their entry is gone. Return the entries."""
     with engine() as client:
         entries = [Entry(Path(path)) for path in {found["Labels"][LABEL] for found in containers(client)}]
-        strays = [entry for entry in entries if not entry.is_alive()]
+        strays = [entry for entry in entries if not entry.is_alive() and not _awaits_closing(entry)]
         for entry in strays:
             remove_containers(client, entry)
     return [str(entry.path) for entry in strays]
+
+
+def _awaits_closing(entry: Entry) -> bool:
+    """Its supervisor may have died in the middle of this sweep. The next one saves its console first."""
+    record = entry.record()
+    return bool(record and not record.ended)
