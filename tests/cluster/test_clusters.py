@@ -17,6 +17,8 @@ from vacuum.policy.backoff import Mode
 
 pytestmark = pytest.mark.cluster
 
+FLOCKING = Path("/etc/condor/config.d/60-flocking.conf")
+
 
 @pytest.fixture(scope="module")
 def scene(start_pool):
@@ -37,6 +39,7 @@ def scene(start_pool):
     channel.add("greet", "2.0")
     yield types.SimpleNamespace(**locals())
     Path("/etc/condor/tokens.d/ours").unlink(missing_ok=True)
+    FLOCKING.unlink(missing_ok=True)
 
 
 def head_process(cluster):
@@ -106,13 +109,13 @@ def test_no_job_runs_on_the_head(scene):
 def test_members_jobs_flock_from_the_sites_schedd(scene):
     report = scene.ours.show()
     run("install", "-m", "600", report["flock_token"], "/etc/condor/tokens.d/ours")
+    FLOCKING.write_text(f"FLOCK_TO = $(FLOCK_TO) {report['address']}\n")
     run("condor_reconfig", "-schedd")
     for user in ("other", "user"):
         scene.pool.submit(
             f"""shell = greet
             output = flocked-{user}
             requirements = IsVacuumGlidein
-            +FlockTo = "{report["address"]}"
             queue 1\n""",
             user=user,
         )

@@ -31,7 +31,9 @@ def as_text(report: Report) -> str:
     if report.flock_token:
         token = shlex.quote(report.flock_token)
         lines.append(("flocking", f"install -m 600 {token} /etc/condor/tokens.d/{cluster.name}"))
-        lines += [("", f'and in a job, +FlockTo = "{report.address}"')] * bool(report.address)
+        lines += [("", f"and in that schedd's config, FLOCK_TO = $(FLOCK_TO) {report.address}")] * bool(
+            report.address
+        )
     if trouble := report.trouble:
         lines.append(("trouble", f"{trouble.layer} layer, {trouble.part}: {trouble.cause}"))
         lines += [("", f"the next try is at {clock(trouble.retry_at)}")] if trouble.retry_at else []
