@@ -52,10 +52,11 @@ def test_kills_lose_and_double_nothing(start_pool):
     assert [
         source for source, count in Counter(m["RoutedFromJobId"] for m in machines).items() if count > 1
     ] == []
-    # One that the router removed before its supervisor began has no outcome.
+    # One that the router gave up while its shadow was dead may have no outcome in its ad.
+    given_up = sum(m["JobStatus"] == 3 and m.get("ChirpShutdownCode", 100) == 100 for m in machines)
     codes = Counter(machine["ChirpShutdownCode"] for machine in machines if "ChirpShutdownCode" in machine)
-    assert peak <= LIMIT + codes[100]  # One that has been asked to stop is replaced at once.
+    assert peak <= LIMIT + given_up  # One that has been asked to stop is replaced at once.
     assert codes.keys() <= {100, 200, 300}
-    assert codes[200] <= 48 <= codes[200] + codes[100]
+    assert codes[200] <= 48 <= codes[200] + given_up
     assert max(machine.get("NumJobStarts", 0) for machine in machines) == 1
     assert len(experiment.pilots) <= len(machines)  # Each start has a UUID of its own.
