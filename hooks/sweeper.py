@@ -4,7 +4,6 @@ Each round is a process of its own, so that one that hangs or fails does not sto
 """
 
 import logging
-import logging.handlers
 import signal
 import subprocess
 import sys
@@ -15,15 +14,13 @@ from pathlib import Path
 from hooks.node_check import CHECK_SECONDS, LAST_CHECK
 from vacuum import site
 from vacuum.files import write_atomically
+from vacuum.log import logging_to
 
 log = logging.getLogger(__name__)
 
 
+@logging_to(site.LOG_DIR / "sweeper.log")
 def main() -> None:
-    handler = logging.handlers.RotatingFileHandler(
-        site.LOG_DIR / "sweeper.log", maxBytes=10**7, backupCount=1
-    )
-    logging.basicConfig(handlers=[handler], level=logging.INFO, format="%(asctime)s %(message)s")
     reconfigured = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: reconfigured.set())
     threading.Thread(target=_keep_probing, args=(reconfigured,), daemon=True).start()

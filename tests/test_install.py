@@ -1,6 +1,7 @@
+import os
 import sys
 
-from tests.support.commands import vacuum
+from tests.support.commands import run, vacuum
 
 
 def test_install_is_idempotent_and_a_dry_run_changes_nothing(tmp_path):
@@ -27,10 +28,10 @@ def test_the_daemons_can_be_pointed_at_another_config(tmp_path):
     (directory := tmp_path / "config.d").mkdir()
     install = ("install", "--role", "submit", "--condor-config-dir", directory, "--config")
     vacuum(*install, tmp_path)
-    arguments = [line for path in directory.iterdir() for line in path.read_text().splitlines()]
-    assert sorted(line.split()[0] for line in arguments if f"--config {tmp_path} " in line) == [
-        "VACUUM_APEL_ARGS",
-        "VACUUM_PRESSURE_ARGS",
-    ]
+    environment = os.environ | {"CONDOR_CONFIG": str(main := tmp_path / "condor_config")}
+    main.write_text(f"LOCAL_CONFIG_DIR = {directory}\n")
+    for daemon in ("APEL", "PRESSURE"):
+        arguments = run("condor_config_val", f"VACUUM_{daemon}_ARGS", env=environment).stdout
+        assert f" --config {tmp_path} " in arguments
     (odd := tmp_path / "$(x) y").mkdir()
     assert "HTCondor cannot pass on" in vacuum(*install, odd, check=False).stderr

@@ -9,7 +9,7 @@ from pathlib import Path
 from transfer_plugins.engine import Result, Run
 from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.settings import Settings
-from transfer_plugins.urls import Request, printable
+from transfer_plugins.urls import Request, without_secrets
 
 PLUGINS = {"parrot": "parrot", "globus": "globus", "globusonline": "globus", "gsiftp": "globus"}
 """The subpackage that serves each scheme."""
@@ -61,7 +61,7 @@ def download(url: str, destination: Path, environment: Mapping[str, str] = os.en
 
 def describe(request: Request, error: TransferError, run: Run | None) -> str:
     """The line that reaches the job's hold reason."""
-    text = f"cannot {'upload to' if request.upload else 'download'} {printable(request.url)}: {error}"
+    text = f"cannot {'upload to' if request.upload else 'download'} {without_secrets(request.url)}: {error}"
     if error.earlier:
         text += f" ({len(error.earlier) + 1} attempts)"
     return " ".join((run.without_secrets(text) if run else text).splitlines())

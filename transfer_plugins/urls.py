@@ -1,6 +1,6 @@
-"""URLs as HTCondor makes them.
+"""URLs: their parts, where they may lead, and what may be shown of them.
 
-It appends file names to `output_destination` as they are, and names a download after the URL's last
+HTCondor appends file names to `output_destination` as they are, and names a download after the URL's last
 part as it is. So a path is literal text: `%`, `#` and spaces stand for themselves.
 """
 
@@ -73,9 +73,31 @@ def encoded(path: str) -> str:
     return quote(os.fsencode(path))
 
 
-def printable(url: str) -> str:
-    """The URL for a message: a password or a query may be a credential."""
-    return re.sub(r"(://(?:\w+/)?)[^/@]*:[^/@]*@", r"\1", url.partition("?")[0])
+def is_web_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def without_secrets(name: str) -> str:
+    """For a message or a record: a URL's login, query or fragment may be a credential. A path stays."""
+    if not (parts := _URL.fullmatch(name)) or parts[2].lower() == "docker":  # There, @ starts a digest.
+        return name
+    scheme, rest = parts[2].lower(), parts[3]
+    # Parrot's URLs name a protocol before the server.
+    rest = re.sub(r"\A(\w+/)?[^/?]*@" if scheme == "parrot" else r"\A()[^/?]*@", r"\1", rest)
+    return name[: parts.start(3)] + re.split("[?#]" if scheme in ("http", "https") else "[?]", rest)[0]
+
+
+def redirect_fault(source: str, target: str) -> str | None:
+    """Why a redirect must not be followed."""
+    if not target.startswith(("https:",) if source.startswith("https:") else ("http:", "https:")):
+        return "it redirects to another or a less secure protocol"
+    if is_local(target) and not is_local(source):
+        return "it redirects to an address on this host"
+    return None
 
 
 def is_local(url: str) -> bool:

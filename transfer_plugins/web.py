@@ -16,7 +16,7 @@ from transfer_plugins.engine import CHUNK, Run
 from transfer_plugins.failures import Cause, TransferError, explain, innermost
 from transfer_plugins.plugin import VERSION
 from transfer_plugins.proxies import DIRECT, Proxies
-from transfer_plugins.urls import is_local
+from transfer_plugins.urls import redirect_fault
 
 _REDIRECTS = 10
 _CONNECT_SECONDS = 10
@@ -93,7 +93,8 @@ class Web:
             finally:
                 _release(response)
             source, url = url, urljoin(url, location)
-            _check_redirect(source, url)
+            if fault := redirect_fault(source, url):
+                raise TransferError(Cause.REFUSED, fault)
             if urlsplit(source)[:2] != urlsplit(url)[:2]:
                 headers = {name: value for name, value in headers.items() if name != "Authorization"}
         raise TransferError(Cause.REFUSED, f"more than {_REDIRECTS} redirects")
@@ -176,10 +177,3 @@ def _refusal(response: BaseHTTPResponse) -> TransferError:
         message += f" ({squid_error[:40]})"
         cause = Cause.CONTACT if squid_error.startswith("ERR_CONNECT_FAIL") else cause
     return TransferError(cause, message, code=status, wait=int(wait) if wait.isdecimal() else 0)
-
-
-def _check_redirect(source: str, target: str) -> None:
-    if not target.startswith(("https:",) if source.startswith("https:") else ("http:", "https:")):
-        raise TransferError(Cause.REFUSED, "it redirects to another or a less secure protocol")
-    if is_local(target) and not is_local(source):
-        raise TransferError(Cause.REFUSED, "it redirects to an address on this host")

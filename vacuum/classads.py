@@ -1,4 +1,4 @@
-"""Text as a ClassAd expression that evaluates to exactly that text."""
+"""Quoting that keeps text as it is, in ClassAds and in HTCondor's macro language."""
 
 import re
 
@@ -18,6 +18,11 @@ def string_expression(text: str) -> str:
             return only
         case _:
             return f"strcat({', '.join(terms)})"
+
+
+def without_macros(text: str) -> str:
+    """For a submit description or a config file, where `$(NAME)` would be expanded."""
+    return text.replace("$", "$(DOLLAR)")
 
 
 # One backslash and a second in the old syntax, or an escaped one in the new: the first character either way.

@@ -78,13 +78,17 @@ def _files(roles: Collection[str], config_dir: Path, config: Path | None = None)
     scripts = Path(
         shutil.which("vacuum-supervisor", path=sysconfig.get_path("scripts")) or "/usr/bin/_"
     ).parent
+    macros = {"VACUUM_BIN": str(scripts)} | ({"VACUUM_OPTIONS": f"--config {config}"} if config else {})
     for role in roles:
         for source in sorted(DROP_INS.glob(f"*-{role}.conf")):
-            content = source.read_bytes().replace(b"VACUUM_BIN = /usr/bin", b"VACUUM_BIN = " + bytes(scripts))
-            if config:
-                content = content.replace(b" --log /var/", b" --config %s --log /var/" % bytes(config))
-            files[config_dir / source.name] = content
+            lines = (_with_macro(line, macros) for line in source.read_text().splitlines(keepends=True))
+            files[config_dir / source.name] = "".join(lines).encode()
     return files
+
+
+def _with_macro(line: str, macros: dict[str, str]) -> str:
+    name = line.partition(" =")[0]
+    return f"{name} = {macros[name]}\n" if name in macros else line
 
 
 def _make_directory(path: Path, owner: tuple[int, int], mode: int = 0o755) -> None:

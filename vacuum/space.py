@@ -36,7 +36,3 @@ def walk(directory: Path) -> Iterator[tuple[str, os.stat_result]]:
 def bytes_on_disk(status: os.stat_result) -> int:
     """Disks are sparse, and even an empty file takes something."""
     return max(status.st_blocks * 512, 4096)
-
-
-def tree_bytes(directory: Path) -> int:
-    return sum(bytes_on_disk(status) for _, status in walk(directory))

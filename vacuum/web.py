@@ -12,12 +12,11 @@ import requests.adapters
 import urllib3
 
 from transfer_plugins.failures import innermost
-from transfer_plugins.urls import is_local
+from transfer_plugins.urls import is_local, redirect_fault, without_secrets
 from vacuum import __version__
 from vacuum.errors import VacuumError
 from vacuum.grid import GRID_AUTHORITIES
 from vacuum.machine.blame import ExperimentError
-from vacuum.urls import without_secrets
 
 _VALIDATORS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 
@@ -77,11 +76,8 @@ class _Session(requests.Session):
     @override
     def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
         """Runs before each redirect is followed."""
-        source, target = response.url, prepared_request.url or ""
-        if source.startswith("https:") and not target.startswith("https:"):
-            raise requests.RequestException("it redirects from HTTPS to plain HTTP")
-        if is_local(target) and not is_local(source):
-            raise requests.RequestException("it redirects to an address on this host")
+        if fault := redirect_fault(response.url, prepared_request.url or ""):
+            raise requests.RequestException(fault)
         super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
 
 

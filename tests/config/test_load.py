@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import vacuum
-from vacuum.config.load import load_config
+from vacuum.config.load import load_config, load_settings
+from vacuum.errors import VacuumError
 from vacuum.pressure.daemon import keep_last_good
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -177,3 +178,23 @@ def test_the_daemon_keeps_the_last_good_type(load, fault):
     good = load(f"[settings]\ndraining = yes\n{MINIMAL}")
     kept = keep_last_good(load(f"[settings]\ndraining = yes\n{MINIMAL}{fault}"), good)
     assert (kept.machinetypes, kept.settings.draining) == (good.machinetypes, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"[settings]\ncentral_syslog = @log\n[machinetype broken]\n", ("@log",)),
+        (b"[DEFAULT]\ncentral_syslog = @log\n", ("@log",)),
+        (b"[setings]\ncentral_syslog = @log\n", "did you mean settings"),
+        (b"[settings]\ncentral_sislog = @log\n", "did you mean central_syslog"),
+        (b"[settings]\ncentral_syslog @log\n", "expected `key = value`"),
+        ("[settings]\ncentral_syslog = @log\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_settings_alone_are_read_whole_or_not_at_all(tmp_path, content, expected):
+    (path := tmp_path / "a.conf").write_bytes(content)
+    if isinstance(expected, str):
+        with pytest.raises(VacuumError, match=expected):
+            load_settings([path])
+    else:
+        assert load_settings([path]).central_syslog == expected

@@ -47,7 +47,29 @@ def test_200_gated_jobs_do_not_starve_routed_ones(pool):
     run("condor_rm", "vacuum")
 
 
-def test_another_user_cannot_pass_the_gate(pool):
+def test_another_user_cannot_have_a_job_accounted_as_a_machine(pool):
+    label = '+VacuumMachineType = "busy"'
+    submissions = (
+        f"{label}\nqueue",
+        '+vacuummachinetype = JobStatus == 4 ? "busy" : undefined\nqueue',
+        "+VacuumMachineType = $(name)\nqueue name in undefined, Owner",
+        f"max_materialize = 1\n{label}\nqueue 2",
+        "max_materialize = 1\n+VacuumMachineType = $(name)\nqueue name in undefined, Owner",
+    )
+    for lines in submissions:
+        pool.submit(f"executable = /bin/true\n{lines}")
+    job = pool.submit("executable = /bin/true\nhold = true\nqueue").split()[0]
+    assert run("condor_qedit", job, "VacuumMachineType", '"busy"', user="user", check=False).returncode
+    run("condor_release", job)
+    wait_for(lambda: len(pool.history('Owner == "user"')) == 9)
+    assert pool.history('Owner == "user" && VacuumMachineType isnt undefined') == []
+
+
+def test_nor_pass_the_gate_where_the_site_has_dropped_that_rule(pool):
+    (lax := Path("/etc/condor/config.d/zz-lax.conf")).write_text("JOB_TRANSFORM_NAMES =\n")
+    run("condor_reconfig", "-schedd")
+    wait_for(lambda: "Vacuum" not in run("condor_config_val", "-schedd", "JOB_TRANSFORM_NAMES").stdout)
+    lax.unlink()
     pool.submit(
         'executable = /bin/true\nrequirements = false\n+VacuumMachineType = "busy"\n'
         "+VacuumRequirements = true\nqueue"
@@ -55,7 +77,9 @@ def test_another_user_cannot_pass_the_gate(pool):
     before = len(pool.ended("busy"))
     run("python", "-Pc", SUBMIT_200.replace("200", "1"), pool.config, user="vacuum")
     wait_for(lambda: len(pool.ended("busy")) > before)
-    assert [ad.get("RoutedToJobId") for ad in pool.queue('Owner == "user"')] == [None]
+    assert [
+        ad.get("RoutedToJobId") for ad in pool.queue('Owner == "user" && VacuumMachineType == "busy"')
+    ] == [None]
 
 
 def test_a_bad_config_leaves_the_last_good_routes(pool):

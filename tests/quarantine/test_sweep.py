@@ -48,6 +48,20 @@ def test_the_oldest_go_when_it_is_full_but_one_huge_entry_takes_no_other_along(a
     assert left(tmp_path) == {older.path, newer.path}
 
 
+def test_a_base_image_counts_once_and_only_after_the_cache_has_let_it_go(add, tmp_path):
+    (cached := tmp_path / "image").write_bytes(b"x" * 10**6)
+    cached.chmod(0o400)
+    expired, *holders = add(4), add(0.2, quarantine_gb=1), add(0.1, quarantine_gb=0.0015)
+    for entry in (expired, *holders):
+        entry.base.hardlink_to(cached)
+    older = add(1, size_bytes=10**6)
+    assert holders[0].own_bytes() < 10**5
+    assert left(tmp_path) == {older.path, *(entry.path for entry in holders)}
+    assert cached.stat().st_mode & 0o777 == 0o400
+    cached.unlink()
+    assert left(tmp_path) == {entry.path for entry in holders}
+
+
 def test_living_and_prepared_machines_are_left_alone(add, tmp_path):
     (running := add()).occupy()
     prepared = add(started=None)

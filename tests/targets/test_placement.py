@@ -11,13 +11,13 @@ from vacuum.outcome import Outcome
 from vacuum.policy.backoff import Memory
 from vacuum.policy.nodes import Record
 from vacuum.pressure.machines import Phase, QueuedMachine
+from vacuum.pressure.remote.dispatch import Dispatch
+from vacuum.pressure.remote.sites import Sites
 from vacuum.pressure.state import TypeState
 from vacuum.targets import registry
-from vacuum.targets.dispatch import Dispatch
 from vacuum.targets.ledger import charge, load_ledger
 from vacuum.targets.placement import Fullness, judge_fullness
 from vacuum.targets.registry import Target
-from vacuum.targets.sites import Sites
 
 pytestmark = pytest.mark.cluster
 

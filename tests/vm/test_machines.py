@@ -202,7 +202,9 @@ def test_a_guest_without_rsyslog_logs_centrally_too(layouts):
 
 
 def test_writes_reach_the_quarantine_and_not_the_image(layouts, guests, tmp_path):
-    entry = entry_of("disk")
+    entry, cached = entry_of("disk"), site.IMAGE_DIR / "sha256" / layouts.disk["ChirpImageDigest"][7:]
+    assert cached.read_bytes() == (guests / "small.qcow2").read_bytes()
+    cached.unlink()  # As when it is evicted.
     run("qemu-img", "dd", f"if={entry.disks}/root.qcow2", f"of={tmp_path}/sector", "count=1")
     assert (tmp_path / "sector").read_bytes().startswith(b"left by the guest")
     digest = hashlib.sha256((guests / "small.qcow2").read_bytes()).hexdigest()

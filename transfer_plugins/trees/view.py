@@ -13,7 +13,7 @@ from transfer_plugins.failures import Cause, TransferError, explain
 from transfer_plugins.listing import Entry
 from transfer_plugins.parrot.grow import Grow, Tree
 from transfer_plugins.trees import namespace
-from transfer_plugins.urls import printable, split_server
+from transfer_plugins.urls import split_server, without_secrets
 
 
 def show(mounts: Sequence[tuple[Path, str]], *, prefetch: bool) -> None:
@@ -27,7 +27,7 @@ def show(mounts: Sequence[tuple[Path, str]], *, prefetch: bool) -> None:
         try:
             _show(path, url, can_mount=can_mount, prefetch=prefetch)
         except (TransferError, OSError) as error:
-            raise explain(error).about(f"cannot show {printable(url)} at {path}") from None
+            raise explain(error).about(f"cannot show {without_secrets(url)} at {path}") from None
 
 
 def _show(path: Path, url: str, *, can_mount: bool, prefetch: bool) -> None:

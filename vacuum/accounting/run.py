@@ -16,9 +16,7 @@ from vacuum.accounting.ledger import Ledger, open_ledger
 from vacuum.accounting.publish import Publisher, complete_series
 from vacuum.accounting.records import family
 from vacuum.accounting.spool import Spool, unsent
-from vacuum.config.load import config_files, load_config
-from vacuum.config.resolve import resolve_settings
-from vacuum.config.values import Values
+from vacuum.config.load import config_files, load_config, load_settings
 from vacuum.errors import VacuumError
 
 _SEND_SECONDS = 1800
@@ -43,7 +41,7 @@ class Report(Struct):
 
 def load_policy(config_path: Path | None) -> Policy:
     if not config_path and not config_files(None):
-        return Policy(resolve_settings(Values()))
+        return Policy(load_settings([]))
     config = load_config(config_path)
     if not config.machinetypes:  # An error in [settings] spoils every type. One in a type is not ours.
         config.checked()

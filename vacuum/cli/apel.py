@@ -77,7 +77,7 @@ def command(
         if dry_run or rescan or wrong_site:
             raise click.UsageError("--daemon cannot be combined with --dry-run, --rescan or --wrong-site")
         from vacuum.accounting.daemon import run_forever
-        from vacuum.cli._log import logging_to
+        from vacuum.log import logging_to
 
         become(find_account())  # The master falls back on root if it cannot find a daemon's account.
         with logging_to(log):

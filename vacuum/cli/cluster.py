@@ -69,7 +69,8 @@ def list_(as_json: bool, config_path: Path | None) -> None:
         try:
             rows.append(summarise(folder, Queue()))
         except VacuumError as error:
-            faults += [str(error)] * folder.path.exists()
+            if folder.path.exists():
+                faults.append(str(error))
     if as_json:
         click.echo(msgspec.json.encode(rows))
     else:

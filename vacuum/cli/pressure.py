@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from vacuum.account import become, find_account
-from vacuum.cli._log import logging_to
 from vacuum.cli._options import config_option
+from vacuum.log import logging_to
 
 
 @click.command()

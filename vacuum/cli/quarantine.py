@@ -11,7 +11,8 @@ from vacuum.cli._options import config_option, json_option
 from vacuum.errors import VacuumError
 from vacuum.quarantine.entry import Entry, Record, entries
 from vacuum.quarantine.sweep import sweep
-from vacuum.space import tree_bytes, walk
+from vacuum.space import walk
+from vacuum.times import clock
 
 _FILES_SHOWN = 50
 
@@ -35,7 +36,7 @@ def list_entries(machinetype: str | None, config_path: Path | None, as_json: boo
     for _, record in found:
         job, size = "".join(record.job_id.split("#")[1:2]), f"{record.size_bytes / 1e6:,.1f}"
         ending = (size, str(record.outcome)) if record.ended else ("-", "not ended")
-        rows.append((record.uuid[:8], record.machinetype, job, _time(record.created), *ending))
+        rows.append((record.uuid[:8], record.machinetype, job, clock(record.created), *ending))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
@@ -51,7 +52,7 @@ def show(machine: str, config_path: Path | None, as_json: bool) -> None:
     if len(found) != 1:
         raise VacuumError(f"{len(found) or 'no'} machines in the quarantine match {machine!r}")
     entry, record = found[0]
-    facts = _facts(entry, record) | {"size_bytes": record.size_bytes or tree_bytes(entry.path)}
+    facts = _facts(entry, record) | {"size_bytes": record.size_bytes or entry.own_bytes()}
     # Guests name their files, so the names are made safe to print.
     files = sorted(
         (ascii(os.path.relpath(path, entry.path))[1:-1], status.st_size) for path, status in walk(entry.path)
@@ -59,7 +60,7 @@ def show(machine: str, config_path: Path | None, as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.encode(facts | {"files": dict(files)}))
         return
-    facts |= {key: _time(when) for key in ("created", "started", "ended") if (when := getattr(record, key))}
+    facts |= {key: clock(when) for key in ("created", "started", "ended") if (when := getattr(record, key))}
     facts["usage"] = f"{record.usage.cpu_seconds:,.0f} CPU seconds, {record.usage.memory_mb:,.0f} MiB"
     for key, value in facts.items():
         if value is not None and key != "version":
@@ -105,7 +106,3 @@ def _is_named(record: Record, name: str) -> bool:
 
 def _facts(entry: Entry, record: Record) -> dict[str, object]:
     return msgspec.structs.asdict(record) | {"directory": str(entry.path)}
-
-
-def _time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))

@@ -6,8 +6,8 @@ import click
 import htcondor2
 
 from vacuum.cli._options import config_option
+from vacuum.pressure.schedd import talking
 from vacuum.research.ssh import ssh_command
-from vacuum.research.submit import schedd_errors
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -21,7 +21,7 @@ def command(config_path: Path | None, job: str, arguments: tuple[str, ...]) -> N
     cluster, process = int(match[1]), int(match[2] or 0)
     # A machine's own job is the routed copy of the one that `condor_q -pr vacuum.cpf` shows.
     ids = f'ClusterId == {cluster} && ProcId == {process} || RoutedFromJobId == "{cluster}.{process}"'
-    with schedd_errors():
+    with talking("query the schedd"):
         ads = htcondor2.Schedd().query(
             f"({ids}) && JobStatus == 2 && RoutedToJobId is undefined && MATCH_VacuumBin isnt undefined",
             ["ClusterId", "ProcId", "MATCH_VacuumBin"],

@@ -12,28 +12,21 @@ import click
 import msgspec
 from rich.console import Console
 
+from transfer_plugins.urls import is_web_url
 from vacuum.cli._options import config_option, json_option
-from vacuum.config.ini import read_sections
-from vacuum.config.load import config_files
-from vacuum.config.resolve import SETTINGS_KEYS, resolve_settings
+from vacuum.config.load import config_files, load_settings
 from vacuum.config.schema import Settings
-from vacuum.config.values import read_values
 from vacuum.machine.guest.identity import read_public_key
 from vacuum.research import request as files
 from vacuum.research.request import Request
 from vacuum.research.submit import pack, submit, wait
-from vacuum.urls import is_web_url
+from vacuum.times import seconds_in
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _duration(text: str) -> int:
-    if clock := re.fullmatch(r"([0-9]+):([0-5][0-9]):([0-5][0-9])", text):
-        seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
-    else:
-        amount = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([smhd]?)", text.lower())
-        seconds = int(float(amount[1]) * _UNITS[amount[2]]) if amount else 0
+    seconds = seconds_in(text) or seconds_in(f"{text}s" if text[-1:].isdigit() else "")
     if not 1 <= seconds <= 366 * 86400:
         raise ValueError(f"{text!r} is not a time of up to a year, such as 90s, 45m, 12h, 2d or 12:00:00")
     return seconds
@@ -158,19 +151,11 @@ def _checked_digest(image: Path, pinned: str | None) -> str:
 
 
 def _settings(config_path: Path | None, allow_emulation: bool) -> Settings:
-    """Only `[settings]` is read, so no pipe is fetched. The site's config may be closed to its users."""
+    """The site's config may be closed to its users."""
     paths = []
     with contextlib.suppress(*([] if config_path else [PermissionError])):
         paths = [path for path in config_files(config_path) if config_path or os.access(path, os.R_OK)]
-    sections = [
-        section for path in paths for section in read_sections(path) if section.words == ("settings",)
-    ]
-    entries = [entry for section in sections for entry in section.entries]
-    values = read_values(entries, SETTINGS_KEYS, {})
-    for problem in values.problems:  # A VM must not run unlogged because of a typing error.
-        if problem.severity == "error" and "syslog" in problem.message:
-            raise click.ClickException(f"{problem.place}: {problem.message}")
-    site = resolve_settings(values)
+    site = load_settings(paths)
     return Settings(
         central_syslog=site.central_syslog, allow_emulation=allow_emulation or site.allow_emulation
     )

@@ -10,7 +10,8 @@ from vacuum.clusters.store import is_cluster_type
 from vacuum.config.load import load_config
 from vacuum.errors import VacuumError
 from vacuum.pressure.state import load_state
-from vacuum.status.why import clock, explain
+from vacuum.status.why import explain
+from vacuum.times import clock
 
 
 @click.command()

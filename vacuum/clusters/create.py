@@ -10,12 +10,13 @@ from pathlib import Path
 
 from vacuum import site
 from vacuum.clusters import store
-from vacuum.clusters.definition import Definition, seconds_in
+from vacuum.clusters.definition import Definition
 from vacuum.clusters.middleware import middleware_named, with_packages
 from vacuum.clusters.store import Cluster, Folder
 from vacuum.environments.builder import resolve
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
+from vacuum.times import seconds_in
 
 _NO_ID = 2**32 - 1
 

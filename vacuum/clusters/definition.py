@@ -15,6 +15,7 @@ from vacuum.config.values import keys_of, read_values
 from vacuum.environments.builder import check
 from vacuum.environments.request import DEFAULT_CHANNEL, Request, Unsatisfiable, split_packages
 from vacuum.errors import VacuumError
+from vacuum.times import seconds_in
 
 NAME = r"[a-z0-9][a-z0-9-]{0,23}"
 MAX_SIZE = 100_000
@@ -23,10 +24,6 @@ type Middleware = Literal["htcondor", "workqueue", "spark"]
 Size = Annotated[int, Meta(ge=0, le=MAX_SIZE, title=f"a number of workers, up to {MAX_SIZE:,}")]
 Account = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_][A-Za-z0-9_.-]*\Z", title="an account's name")]
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_SPAN = re.compile(
-    r"([0-9]+(?:\.[0-9]+)?) *(seconds?|secs?|minutes?|mins?|hours?|hrs?|days?|weeks?|[smhdw]) *"
-)
 _LONGEST_SECONDS = 365 * 86400
 _SPELLINGS = {"condor": "htcondor", "wq": "workqueue", "makeflow": "workqueue"}
 _NOT_MEMBERS = ("root", "condor", site.ACCOUNT)
@@ -56,13 +53,6 @@ class Definition(Struct, frozen=True, kw_only=True):
     @property
     def request(self) -> Request:
         return Request(self.os, self.image, split_packages(self.packages), self.channel)
-
-
-def seconds_in(span: str) -> int:
-    """Of such as `8h`, `1h 30m` or `2 days`. 0 for anything else, since a bare number could be any unit."""
-    if _SPAN.sub("", span := span.lower()):
-        return 0
-    return int(sum(float(number) * _UNITS[unit[0]] for number, unit in _SPAN.findall(span)))
 
 
 def read_definition(path: Path) -> Definition:

@@ -5,7 +5,7 @@ import shlex
 from rich.table import Table
 
 from vacuum.clusters.report import Report, Summary
-from vacuum.status.why import clock
+from vacuum.times import clock
 
 _MESSAGES_SHOWN = 5
 
@@ -31,12 +31,12 @@ def as_text(report: Report) -> str:
     if report.flock_token:
         token = shlex.quote(report.flock_token)
         lines.append(("flocking", f"install -m 600 {token} /etc/condor/tokens.d/{cluster.name}"))
-        lines += [("", f"and in that schedd's config, FLOCK_TO = $(FLOCK_TO) {report.address}")] * bool(
-            report.address
-        )
+        if report.address:
+            lines.append(("", f"and in that schedd's config, FLOCK_TO = $(FLOCK_TO) {report.address}"))
     if trouble := report.trouble:
         lines.append(("trouble", f"{trouble.layer} layer, {trouble.part}: {trouble.cause}"))
-        lines += [("", f"the next try is at {clock(trouble.retry_at)}")] if trouble.retry_at else []
+        if trouble.retry_at:
+            lines.append(("", f"the next try is at {clock(trouble.retry_at)}"))
     lines += [
         ("ended", f"{clock(when)} {part}: {text}") for when, part, text in report.messages[-_MESSAGES_SHOWN:]
     ]

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from vacuum.clusters.definition import seconds_in
 from vacuum.clusters.middleware import middleware_named
 from vacuum.clusters.store import WORKER_PORTS, Cluster, Folder, Stage, Status
 from vacuum.config.schema import MachineType, Settings
@@ -13,6 +12,7 @@ from vacuum.environments.request import Environment
 from vacuum.files import write_atomically
 from vacuum.glidein.order import Order, Role
 from vacuum.glidein.settings import DISK_GB_PER_PROCESSOR
+from vacuum.times import seconds_in
 
 _SCHEDD_PORT = 9618
 _PROOF_SECONDS = 15

@@ -3,7 +3,7 @@
 import re
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -70,21 +70,7 @@ def load_config(path: Path | None, pipes: Pipes | None = None) -> Config:
         raise VacuumError(
             f"no *.conf files in {path}" if path else "there is no /etc/vacuum.conf or /etc/vacuum.d/*.conf"
         )
-    strays: list[Problem] = []
-    sections = _merge([section for file in files for section in read_sections(file)], strays)
-    defaults = sections.pop(("default",), Section((), Place(files[0])))
-    shares = sections.pop(("targetshares",), Section((), Place(files[0])))
-
-    def values_of(section: Section, keys: Keys, elsewhere: dict[str, Keys], inherits: bool = True) -> Values:
-        inherited = [entry for entry in defaults.entries if inherits and takes(entry.key, keys)]
-        values = read_values(inherited + section.entries, keys, elsewhere)
-        values.problems += section.problems
-        return values
-
-    site = sections.pop(("settings",), Section((), Place(files[0])))
-    shared = values_of(site, SETTINGS_KEYS, {"a [machinetype] section": MACHINETYPE_KEYS})
-    shared.problems += defaults.problems + shares.problems
-    shared.problems += read_values(defaults.entries, SETTINGS_KEYS | MACHINETYPE_KEYS, {}).problems
+    sections, defaults, shares, shared, strays = _read_site(files)
     settings = resolve_settings(shared)
 
     for (_, name), section in sections.items():
@@ -96,7 +82,9 @@ def load_config(path: Path | None, pipes: Pipes | None = None) -> Config:
 
     machinetypes, broken, problems = {}, piped.broken, strays + shared.problems + piped.problems
     for name, (section, pipe) in piped.types.items():
-        own = values_of(section, MACHINETYPE_KEYS, {"[settings]": SETTINGS_KEYS}, inherits=not pipe)
+        own = _values_of(
+            section, [] if pipe else inheritable, MACHINETYPE_KEYS, {"[settings]": SETTINGS_KEYS}
+        )
         written, is_vmtype = len(own.problems), section.words[0] == "vmtype"
         machinetype = resolve_machinetype(name, section.place, own, shared, is_vmtype=is_vmtype, pipe=pipe)
         # What an experiment publishes, or fails to, never makes the site's config wrong.
@@ -115,6 +103,14 @@ def load_config(path: Path | None, pipes: Pipes | None = None) -> Config:
     )
 
 
+def load_settings(files: list[Path]) -> Settings:
+    """Only `[settings]`, so no pipe is fetched. An error that could hide one of its keys is raised."""
+    site = _read_site(files)
+    return (
+        Config(resolve_settings(site.shared), {}, {}, site.strays + site.shared.problems).checked().settings
+    )
+
+
 def as_keys(record: MachineType | Settings) -> dict[str, Any]:
     """The record as an admin would write it, without the keys that are unset."""
     fields = msgspec.structs.asdict(record)
@@ -122,6 +118,34 @@ def as_keys(record: MachineType | Settings) -> dict[str, Any]:
     for prefix, field in FAMILIES.items():
         fields |= {prefix + member: value for member, value in fields.pop(field, {}).items()}
     return {key: value for key, value in fields.items() if value is not None}
+
+
+class _Site(NamedTuple):
+    sections: dict[tuple[str, ...], Section]
+    """The machine types and the pipes."""
+    defaults: Section
+    shares: Section
+    shared: Values
+    strays: list[Problem]
+
+
+def _read_site(files: list[Path]) -> _Site:
+    strays: list[Problem] = []
+    sections = _merge([section for file in files for section in read_sections(file)], strays)
+    defaults, shares, settings = (
+        sections.pop((name,), Section((), Place(Path()))) for name in ("default", "targetshares", "settings")
+    )
+    inherited = [entry for entry in defaults.entries if takes(entry.key, SETTINGS_KEYS)]
+    shared = _values_of(settings, inherited, SETTINGS_KEYS, {"a [machinetype] section": MACHINETYPE_KEYS})
+    shared.problems += defaults.problems + shares.problems
+    shared.problems += read_values(defaults.entries, SETTINGS_KEYS | MACHINETYPE_KEYS, {}).problems
+    return _Site(sections, defaults, shares, shared, strays)
+
+
+def _values_of(section: Section, inherited: list[Entry], keys: Keys, elsewhere: dict[str, Keys]) -> Values:
+    values = read_values(inherited + section.entries, keys, elsewhere)
+    values.problems += section.problems
+    return values
 
 
 def _merge(sections: list[Section], problems: list[Problem]) -> dict[tuple[str, ...], Section]:

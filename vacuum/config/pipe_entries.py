@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from transfer_plugins.urls import is_web_url
 from vacuum.config.ini import Entry
 from vacuum.config.problems import Place
 from vacuum.config.resolve import MACHINETYPE_KEYS
 from vacuum.config.schema import VM_MODELS, MachineType, Settings
 from vacuum.config.spellings import RENAMED
 from vacuum.config.values import read_values
-from vacuum.urls import is_web_url
 
 ISOLATED_MODELS = (*VM_MODELS, "docker", "singularity")
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from jobrouter.routes import TYPE_NAME
+from transfer_plugins.urls import is_web_url
 from vacuum.config.ini import Entry, Section
 from vacuum.config.pipe_entries import ISOLATED_MODELS, RefusedError, accepted, canonical, hold_to_ceilings
 from vacuum.config.pipe_fetch import Pipe, Pipes
@@ -13,7 +14,6 @@ from vacuum.config.problems import Place, Problem
 from vacuum.config.resolve import MACHINETYPE_KEYS, base_directory
 from vacuum.config.schema import Settings
 from vacuum.config.values import Values, read_values
-from vacuum.urls import is_web_url
 
 _SECRETS = ("user_data_file_", "token_file_", "user_data_proxy_", "machinetype_path")
 

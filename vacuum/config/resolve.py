@@ -7,13 +7,13 @@ from typing import Any
 
 import classad2
 
+from transfer_plugins.urls import is_web_url
 from vacuum.config.problems import Place, Problem
 from vacuum.config.schema import FAMILIES, Count, MachineType, Positive, Settings, Weight
 from vacuum.config.spellings import PER_MACHINE
 from vacuum.config.values import Values, keys_of
 from vacuum.glidein import settings as glidein
 from vacuum.transfers import is_plugin_url
-from vacuum.urls import is_web_url
 
 MACHINETYPE_KEYS = keys_of(MachineType)
 SETTINGS_KEYS = (

@@ -16,6 +16,8 @@ from vacuum.config.problems import Place, Problem, Severity
 from vacuum.config.schema import FAMILIES, Line
 from vacuum.config.spellings import NO_EFFECT, RENAMED
 
+_COMMENTS = "a comment after a value starts with ` ;`"
+
 type Keys = dict[str, Any]
 """The keys that a section takes, with their types. A family of keys is listed by its prefix."""
 
@@ -64,7 +66,7 @@ def read_values(entries: Iterable[Entry], keys: Keys, elsewhere: dict[str, Keys]
             if key not in NO_EFFECT and re.match(r".*\s#\s", entry.value):
                 # Vac kept such text, and an option may well be a line of a script.
                 severity: Severity = "warning" if "_option_" in key else "error"
-                message = f"the `#` is part of {entry.key}; a comment after a value starts with ` ;`"
+                message = f"the `#` is part of {entry.key}; {_COMMENTS}"
                 values.problems.append(Problem(entry.place, message, severity))
         except ValueError as error:
             values.problems.append(Problem(entry.place, str(error)))
@@ -119,7 +121,7 @@ def _convert(entry: Entry, hint: Any) -> Any:
             return converted
     except msgspec.ValidationError:
         pass
-    advice = " (a comment after a value starts with ` ;`)" if "#" in entry.value else ""
+    advice = f" ({_COMMENTS})" if "#" in entry.value else ""
     raise ValueError(f"{entry.key} must be {expected}, not {entry.value[:80]!r}{advice}")
 
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import msgspec
 
+from transfer_plugins.urls import without_secrets
 from vacuum.environments.request import Package, Unsatisfiable
 from vacuum.errors import VacuumError
-from vacuum.urls import without_secrets
 
 # Solving for this host could pick builds that older workers cannot run. These are Enterprise Linux 8's.
 _OLDEST_NODE = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}

@@ -1,8 +1,8 @@
 """A plan in words."""
 
+from transfer_plugins.urls import without_secrets
 from vacuum.environments.builder import Plan
 from vacuum.environments.request import Request, package_name
-from vacuum.urls import without_secrets
 
 
 def explain(request: Request, plan: Plan) -> str:

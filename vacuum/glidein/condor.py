@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from vacuum.classads import without_macros
 from vacuum.errors import VacuumError
 
 CONFIG_DIR = Path(__file__).with_name("config")
@@ -23,7 +24,7 @@ def write_config(
     places = [release / name for name in ("libexec/condor", "lib/condor/libexec", "libexec")]
     libexec = next(filter(Path.is_dir, places), places[-1])
     whole = {"RELEASE_DIR": release, "LIBEXEC": libexec, "LOCAL_DIR": directory, **knobs}
-    lines = [f"{name} = {str(value).replace('$', '$(DOLLAR)')}" for name, value in whole.items()]
+    lines = [f"{name} = {without_macros(str(value))}" for name, value in whole.items()]
     texts = [part.read_text() for part in (CONFIG_DIR / "common.conf", *parts)]
     for name in ("log", "spool", "execute", "lock"):
         (directory / name).mkdir(exist_ok=True)

@@ -10,12 +10,12 @@ import msgspec
 import requests
 
 from transfer_plugins.failures import innermost
+from transfer_plugins.urls import without_secrets
 from vacuum import web
 from vacuum.errors import VacuumError
 from vacuum.images.cache import NoRoomError, Record, Source
 from vacuum.images.contents import BadImageError
 from vacuum.machine.blame import ExperimentError
-from vacuum.urls import without_secrets
 
 _MOST_ATTEMPTS = 20
 _STALL_SECONDS = 30

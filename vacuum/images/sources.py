@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+from transfer_plugins.urls import is_web_url, without_secrets
 from vacuum import site
 from vacuum.errors import VacuumError
 from vacuum.images import hold, on_node
@@ -15,13 +16,12 @@ from vacuum.machine.sandbox import Image, Sandbox, is_account
 from vacuum.machine.spec import Machine
 from vacuum.templates.fetch import user_cache
 from vacuum.transfers import is_plugin_url
-from vacuum.urls import is_web_url, without_secrets
 
 
 def fetch_image(machine: Machine, sandbox: Sandbox) -> Image:
     machinetype = machine.machinetype
     name, pin = machinetype.root_image or "", (machinetype.root_image_sha256 or "").lower()
-    shown = without_secrets(name) if is_web_url(name) or is_plugin_url(name) else name
+    shown = without_secrets(name)
     cache = Cache(_cache_directory(sandbox), machine.settings.image_cache_gb)
     try:
         if is_web_url(name):

@@ -8,6 +8,7 @@ import uuid
 
 import msgspec
 
+from transfer_plugins.urls import without_secrets
 from vacuum import site
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
@@ -17,7 +18,6 @@ from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine, Slot, Spec, user_data
 from vacuum.quarantine.entry import Record
 from vacuum.transfers.trees import prepare_trees
-from vacuum.urls import without_secrets
 
 
 def prepare(sandbox: Sandbox, spec: Spec, slot: Slot) -> Machine:
@@ -58,14 +58,14 @@ def prepare_job(sandbox: Sandbox) -> Machine:
 
 def _record(sandbox: Sandbox, machine: Machine, template: bytes) -> Record:
     """The hash is of the template as the experiment published it, before any key was filled in."""
-    machinetype, image = machine.machinetype, machine.machinetype.root_image or ""
+    machinetype = machine.machinetype
     return Record(
         uuid=machine.uuid,
         job_id=machine.slot.job_id,
         machinetype=machinetype.name,
         machine_model=machinetype.machine_model,
         template_hash=f"sha256:{hashlib.sha256(template).hexdigest()}",
-        image=without_secrets(image) if image.startswith(("http", "parrot")) else image,
+        image=without_secrets(machinetype.root_image or ""),
         job_directory=str(sandbox.job_directory),
         created=time.time(),
         keep_days=machinetype.machines_dir_days,

@@ -1,5 +1,6 @@
 """A machine's files."""
 
+import contextlib
 import os
 import pwd
 from pathlib import Path
@@ -73,6 +74,14 @@ class Sandbox:
     def save_image(self, image: Image) -> None:
         write_atomically(self._image, msgspec.json.encode(image))
         self.entry.update(image_digest=f"sha256:{image.sha256}")
+
+    def keep_base(self, image: Image) -> str:
+        """The name by which a disk in the entry finds the image, for as long as the entry is kept."""
+        if image.is_cached and not self.entry.path.is_relative_to(self.root.resolve()):
+            with contextlib.suppress(OSError):  # The cache may be on another file system.
+                self.entry.base.hardlink_to(image.path)
+                return os.path.relpath(self.entry.base, self.disks)
+        return image.path
 
     def image(self) -> Image | None:
         return _load(self._image, Image)

@@ -15,15 +15,15 @@ from vacuum.pressure.avoidance import avoiding
 from vacuum.pressure.demand import Demand
 from vacuum.pressure.learning import learn
 from vacuum.pressure.machines import Phase, QueuedMachine
+from vacuum.pressure.remote.collection import collect
+from vacuum.pressure.remote.description import remote_description
+from vacuum.pressure.remote.dispatch import Dispatch
+from vacuum.pressure.remote.sites import Sites
 from vacuum.pressure.schedd import Queue
 from vacuum.pressure.shares import new_priorities
 from vacuum.pressure.specs import Specs
 from vacuum.pressure.state import TypeState, load_state, save_state
 from vacuum.targets import LOCAL, registry, staging
-from vacuum.targets.collection import collect
-from vacuum.targets.description import remote_description
-from vacuum.targets.dispatch import Dispatch
-from vacuum.targets.sites import Sites
 
 _POLLS_UNTIL_SEEN = 3
 

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from transfer_plugins.urls import without_secrets
 from vacuum import web
 from vacuum.background import in_background
 from vacuum.config.schema import MachineType
 from vacuum.errors import VacuumError
 from vacuum.files import read_bounded
 from vacuum.policy.hints import STALE_SECONDS, Hint
-from vacuum.urls import without_secrets
 
 MAX_BYTES = 1024
 _TIME_LIMIT_SECONDS = 20

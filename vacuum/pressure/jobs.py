@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from vacuum import site
-from vacuum.classads import string_expression
+from vacuum.classads import string_expression, without_macros
 from vacuum.config.schema import VM_MODELS, MachineType, Settings
 from vacuum.machine.runtimes import can_run
 
@@ -57,7 +57,7 @@ def describe(
         "MY.VacuumMachineType": _text(machinetype.name),
         "MY.VacuumSpace": _text(settings.vac_space),
         "MY.VacuumInput": _text(str(spec_file)),
-        "MY.VacuumRequirements": _requirements(machinetype, settings, uid_domain).replace("$", "$(DOLLAR)"),
+        "MY.VacuumRequirements": without_macros(_requirements(machinetype, settings, uid_domain)),
     }
     if machinetype.accounting_fqan:
         description["MY.VacuumFQAN"] = _text(machinetype.accounting_fqan)
@@ -124,4 +124,4 @@ def _requirements(machinetype: MachineType, settings: Settings, uid_domain: str)
 
 
 def _text(text: str) -> str:
-    return string_expression(text).replace("$", "$(DOLLAR)")
+    return without_macros(string_expression(text))

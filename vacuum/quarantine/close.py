@@ -11,7 +11,6 @@ from vacuum.machine.runtimes import runtime_class
 from vacuum.machine.usage import process_ids
 from vacuum.outcome import Outcome
 from vacuum.quarantine.entry import Entry
-from vacuum.space import tree_bytes
 
 
 def close(entry: Entry, otherwise: Outcome) -> None:
@@ -23,7 +22,7 @@ def close(entry: Entry, otherwise: Outcome) -> None:
     entry.update(
         ended=time.time(),
         outcome=record.outcome or entry.guest_message() or otherwise,
-        size_bytes=tree_bytes(entry.path),
+        size_bytes=entry.own_bytes(),
     )
 
 

@@ -14,6 +14,7 @@ import msgspec
 from vacuum.files import write_atomically
 from vacuum.machine.usage import Usage
 from vacuum.outcome import Outcome, parse_message
+from vacuum.space import bytes_on_disk, walk
 
 _HANDOVER_SECONDS = 600
 _NOT_A_FILE = Outcome(600, "Malformed shutdown message: not a readable file")
@@ -46,6 +47,8 @@ class Entry:
         self.console = path / "console.log"
         self.joboutputs = path / "joboutputs"
         self.disks = path / "disks"
+        self.base = path / "base.img"
+        """A hard link to the cached image under a VM's root disk, which the cache may evict."""
         self._record = path / "record.json"
 
     def record(self) -> Record | None:
@@ -62,6 +65,10 @@ class Entry:
         if record := self.record():
             with contextlib.suppress(OSError):
                 self.save(msgspec.structs.replace(record, **fields))
+
+    def own_bytes(self) -> int:
+        """Without the base image, which many entries share."""
+        return sum(bytes_on_disk(status) for path, status in walk(self.path) if path != str(self.base))
 
     def guest_message(self) -> Outcome | None:
         """The guest owns this file: it may be huge, a pipe, or a link to a file of the host's."""

@@ -1,6 +1,8 @@
 """Destroy guests whose jobs are gone, and keep the quarantine within its time and size."""
 
+import contextlib
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,7 +14,7 @@ from vacuum.outcome import Outcome
 from vacuum.programs import SEARCH_PATH
 from vacuum.quarantine.close import close, kill_writers
 from vacuum.quarantine.entry import Entry, entries
-from vacuum.space import capacity, free_bytes, tree_bytes
+from vacuum.space import bytes_on_disk, capacity, free_bytes
 
 _LOST = Outcome(700, "Lost: the job vanished")
 _DAY = 86400
@@ -47,7 +49,7 @@ def sweep(directory: Path, now: float) -> Iterator[Deed]:
         finished.append(_finished(entry))
     if find_socket():
         yield from _sweep_containers()
-    yield from _expire(directory, finished, now)
+    yield from _expire(directory, _with_evicted_bases(finished), now)
 
 
 def _finished(entry: Entry) -> _Finished:
@@ -58,7 +60,21 @@ def _finished(entry: Entry) -> _Finished:
     ended, days = (
         (record.created, record.keep_days) if record else (entry.path.stat().st_mtime, _DAYS_WITHOUT_RECORD)
     )
-    return _Finished(ended, days, tree_bytes(entry.path), entry.path)
+    return _Finished(ended, days, entry.own_bytes(), entry.path)
+
+
+def _with_evicted_bases(finished: list[_Finished]) -> list[_Finished]:
+    """An image that only ended machines hold counts once, for the latest of them."""
+    counted, links = [], Counter[int]()
+    for each in sorted(finished):
+        size = each.size
+        with contextlib.suppress(FileNotFoundError):
+            base = Entry(each.path).base.stat()
+            links[base.st_ino] += 1
+            if links[base.st_ino] == base.st_nlink:
+                size += bytes_on_disk(base)
+        counted.append(each._replace(size=size))
+    return counted
 
 
 def _sweep_containers() -> Iterator[Deed]:
@@ -85,6 +101,7 @@ def _expire(directory: Path, finished: list[_Finished], now: float) -> Iterator[
 
 def _delete(path: Path) -> None:
     """A guest may leave directories that are unreadable, or deeper than any path can be."""
+    Entry(path).base.unlink(missing_ok=True)  # The cache's image must stay read-only.
     for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf", "--one-file-system"]):
         result = subprocess.run(
             [*command, str(path)], env={"PATH": SEARCH_PATH}, capture_output=True, check=False

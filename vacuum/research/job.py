@@ -11,6 +11,7 @@ from typing import Literal
 
 import msgspec
 
+from transfer_plugins.urls import is_web_url
 from vacuum.classads import string_expression
 from vacuum.config.schema import MachineType
 from vacuum.errors import VacuumError
@@ -26,7 +27,6 @@ from vacuum.research import request as files
 from vacuum.research.outputs import unpack_outputs
 from vacuum.research.request import Request, Result
 from vacuum.research.runtime import MEMORY_FILE, ResearchRuntime
-from vacuum.urls import is_web_url
 
 _STOPPED, _NODE_FAULT = 1, 5
 _PROGRESS_FILE = "progress.json"

@@ -1,8 +1,7 @@
 """Pack a run's directory, submit its job, and follow it."""
 
-import contextlib
 import tarfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import classad2
@@ -10,13 +9,14 @@ import htcondor2
 import msgspec
 from htcondor2 import JobEventType
 
-from vacuum.classads import string_expression
+from transfer_plugins.urls import is_web_url
+from vacuum.classads import string_expression, without_macros
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes import can_run
 from vacuum.machine.runtimes.vm import with_overhead
+from vacuum.pressure.schedd import talking
 from vacuum.research import request as files
 from vacuum.research.request import Request, Result
-from vacuum.urls import is_web_url
 
 _ATTEMPTS = 3
 _LOG_FILE, _ERROR_FILE = "job.log", "job.err"
@@ -55,7 +55,7 @@ def pack(directory: Path, request: Request, script: Path, inputs: Sequence[Path]
 
 def submit(directory: Path, request: Request, requirements: str | None) -> str:
     """Returns the job's id."""
-    with schedd_errors():
+    with talking("submit the job"):
         result = htcondor2.Schedd().submit(htcondor2.Submit(_describe(directory, request, requirements)))
     return f"{result.cluster()}.0"
 
@@ -69,8 +69,8 @@ def _describe(directory: Path, request: Request, requirements: str | None) -> di
     description = {
         "executable": "$$(VacuumBin)/vacuum-research-job",
         "transfer_executable": "false",
-        "initialdir": _literal(str(directory)),
-        "MY.JobBatchName": _literal(string_expression(directory.name)),
+        "initialdir": without_macros(str(directory)),
+        "MY.JobBatchName": without_macros(string_expression(directory.name)),
         "request_cpus": str(request.processors),
         "request_memory": str(with_overhead(request.memory_mb)),
         "should_transfer_files": "yes",
@@ -93,7 +93,7 @@ def _describe(directory: Path, request: Request, requirements: str | None) -> di
         }
     return description | {
         "request_disk": str(int(disk_bytes / 1024)),
-        "requirements": _literal(" && ".join(terms)),
+        "requirements": without_macros(" && ".join(terms)),
     }
 
 
@@ -115,20 +115,8 @@ def wait(directory: Path, progress: Callable[[str], object]) -> Result:
         ) from None
 
 
-@contextlib.contextmanager
-def schedd_errors() -> Iterator[None]:
-    try:
-        yield
-    except htcondor2.HTCondorException as error:
-        raise VacuumError(f"HTCondor: {' '.join(str(error).split())}") from error
-
-
 def _expression(text: str) -> str:
     try:
         return f"({classad2.ExprTree(text)})"
     except classad2.ClassAdException:
         raise VacuumError(f"{text!r} is not a ClassAd expression") from None
-
-
-def _literal(text: str) -> str:
-    return text.replace("$", "$(DOLLAR)")

@@ -14,11 +14,13 @@ def routing_seconds() -> int:
     return 3 * int(htcondor2.param["JOB_ROUTER_POLLING_PERIOD"]) + 5
 
 
-def why_gated(route: Route | None) -> tuple[str, str]:
+def why_gated(route: Route | None, *, has_failed: bool) -> tuple[str, str]:
     if route is None or route.name not in htcondor2.param.get("JOB_ROUTER_ROUTE_NAMES", "").split():
         return "router", "its route is not in HTCondor's config; see VacuumRouteWriterLog"
     if not Path(htcondor2.param["JOB_ROUTER_ADDRESS_FILE"]).exists():  # Its ad can be minutes late.
         return "router", "the JobRouter is not running; see MasterLog"
+    if not has_failed:
+        return "router", "the router takes none of its jobs; see JobRouterLog, and JOB_ROUTER_MAX_JOBS"
     return "throttle", f"the router throttles {route.name} after its failures; JobRouterLog has the rate"
 
 

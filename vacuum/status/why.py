@@ -1,7 +1,5 @@
 """The one thing that holds a machine type back."""
 
-import time
-
 from msgspec import Struct
 
 from vacuum.config.schema import MachineType
@@ -12,6 +10,7 @@ from vacuum.pressure.schedd import Queue
 from vacuum.pressure.state import State, TypeState
 from vacuum.status import pool
 from vacuum.targets import LOCAL
+from vacuum.times import clock
 
 type Reason = tuple[str, str]
 
@@ -43,10 +42,6 @@ def explain(machinetype: MachineType, state: State, now: float) -> Explanation:
     )
 
 
-def clock(when: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(when))
-
-
 def _in_config(state: TypeState) -> Reason | None:
     if state.closed:
         return "draining" if "draining" in state.closed else "closed", state.closed
@@ -65,7 +60,7 @@ def _in_queue(queue: Queue, state: TypeState, machines: list[QueuedMachine], now
             return pool.why_unmatched(job)
     gated = [machine.since for machine in machines if machine.phase is Phase.GATED]
     if gated and now - min(gated) > pool.routing_seconds():
-        return pool.why_gated(state.route)
+        return pool.why_gated(state.route, has_failed=any(text >= "300" for _, text in state.messages))
     return ("nothing", "machines are on their way through the router") if gated else None
 
 

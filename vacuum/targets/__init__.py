@@ -1,4 +1,4 @@
-"""Places other than this pool where machines run, and the choice between them.
+"""Places other than this pool where machines run.
 
 A remote machine is the same gated job on the same route. Its copy is a grid-universe job, which runs the
 supervisor from a bundle and sends its outcome home in its output.

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
+from transfer_plugins.urls import without_secrets
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
 from vacuum.transfers import is_plugin_url
-from vacuum.urls import without_secrets
 
 MAX_BYTES = 4 * 2**20
 TIME_LIMIT_SECONDS = 30

@@ -3,6 +3,7 @@
 import socket
 from pathlib import Path
 
+from transfer_plugins.urls import is_web_url
 from vacuum import __version__, web
 from vacuum.config.schema import VM_MODELS, MachineType, Settings
 from vacuum.files import read_bounded
@@ -12,7 +13,6 @@ from vacuum.machine.spec import Spec
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
 from vacuum.templates.tokens import read_token
 from vacuum.transfers import is_plugin_url
-from vacuum.urls import is_web_url
 
 
 def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[Spec, str | None]:

@@ -12,7 +12,7 @@ from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.listing import Entry
 from transfer_plugins.parrot.grow import Grow
 from transfer_plugins.transfer import download
-from transfer_plugins.urls import printable, split_server
+from transfer_plugins.urls import split_server, without_secrets
 from vacuum.errors import VacuumError
 from vacuum.files import read_bounded
 from vacuum.images.cache import Cache, NoRoomError
@@ -48,7 +48,7 @@ def fetch(url: str, destination: Path, settings: Mapping[str, str]) -> None:
 
 def check_tree(url: str, settings: Mapping[str, str]) -> None:
     if _entry(url, settings).children is None:
-        raise ExperimentError(f"the software tree {printable(url)} is a file, not a directory")
+        raise ExperimentError(f"the software tree {without_secrets(url)} is a file, not a directory")
 
 
 def read_document(url: str, limit: int, seconds: float) -> bytes:
@@ -60,7 +60,7 @@ def read_document(url: str, limit: int, seconds: float) -> bytes:
         try:
             return read_bounded(document, limit)
         except VacuumError as error:
-            raise VacuumError(str(error).replace(str(document), printable(url))) from error
+            raise VacuumError(str(error).replace(str(document), without_secrets(url))) from error
 
 
 def cached_image(url: str, pin: str, cache: Cache, sandbox: Sandbox) -> Contents:
@@ -79,7 +79,7 @@ def cached_image(url: str, pin: str, cache: Cache, sandbox: Sandbox) -> Contents
                 return cached.contents
             fetch(url, arrival, settings)
             if arrival.is_dir():
-                raise ExperimentError(f"the image {printable(url)} is a directory")
+                raise ExperimentError(f"the image {without_secrets(url)} is a directory")
             source.begin("")
             source.append(drafts.read(arrival), arrival.stat().st_size)
             return source.finish(validators, time.time()).contents
@@ -94,7 +94,7 @@ def cached_image(url: str, pin: str, cache: Cache, sandbox: Sandbox) -> Contents
 
 
 def _entry(url: str, settings: Mapping[str, str]) -> Entry:
-    with _blamed(f"cannot read {printable(url)}: "):
+    with _blamed(f"cannot read {without_secrets(url)}: "):
         return Grow.of(settings).find(*split_server(url.removeprefix(_GROW)))[1]
 
 

@@ -37,11 +37,13 @@ def checked_source(image: Image) -> tuple[Source, int]:
     return Source(image.path, "qcow2"), size
 
 
-def thin_disk(path: Path, device: str, size: int, backing: Source | None = None) -> Disk:
+def thin_disk(
+    path: Path, device: str, size: int, backing: Source | None = None, backing_name: str = ""
+) -> Disk:
     """A file that is already there belongs to a guest that resumes, and is kept."""
     if not path.exists():
         # The header names the image too, for whoever examines the disk in the quarantine.
-        over = ["-u", "-b", backing.path, "-F", backing.format] if backing else []
+        over = ["-u", "-b", backing_name, "-F", backing.format] if backing else []
         whole_sectors = str(-(-size // _SECTOR) * _SECTOR)
         run_program("qemu-img", "qemu-utils", "create", "-q", "-f", "qcow2", *over, path, whole_sectors)
     return Disk(device, Source(str(path), "qcow2"), backing, boots=bool(backing), serial=path.stem)

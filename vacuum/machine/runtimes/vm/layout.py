@@ -28,7 +28,7 @@ def lay_out(machine: Machine, sandbox: Sandbox) -> tuple[Identity, list[Disk]]:
     if machinetype.machine_model == "vm-raw":
         write_cloud_init_seed(sandbox.root / "context.iso", identity)
         disks = [
-            thin_disk(root_file, root, image_size, source),
+            thin_disk(root_file, root, image_size, source, sandbox.keep_base(image)),
             # Many cloud images have no driver for a CD drive.
             Disk(next_virtio([root, scratch]), context, access="read"),
         ]

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from vacuum.config.schema import MachineType
 from vacuum.policy.backoff import Mode
 from vacuum.pressure.machines import TARGET_NODE, Phase, QueuedMachine
+from vacuum.pressure.remote.description import job_seconds
+from vacuum.pressure.remote.sites import Sites
 from vacuum.pressure.state import TypeState
 from vacuum.targets import LOCAL
-from vacuum.targets.description import job_seconds
 from vacuum.targets.placement import Room, judge_fullness, place
 from vacuum.targets.registry import Choice, Target
-from vacuum.targets.sites import Sites
 from vacuum.targets.standing import Backoff, Standing
 
 

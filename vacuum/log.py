@@ -1,4 +1,4 @@
-"""The log of a command that condor_master runs."""
+"""The log of a program that condor_master runs."""
 
 import contextlib
 import logging
