@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -74,13 +75,16 @@ def size_of(path: Path) -> int:
     return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
-def checksum(path: Path, algorithm: str) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
+def checksum(path: Path | str, algorithm: str) -> str:
+    """`hashlib.file_digest` would clear a large buffer for each small file."""
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    for chunk in read(path):
+        digest.update(chunk)
+    return digest.hexdigest()
 
 
-def read(path: Path) -> Iterator[bytes]:
-    with path.open("rb", buffering=0) as stream:
+def read(path: Path | str) -> Iterator[bytes]:
+    with io.FileIO(path) as stream:
         while chunk := stream.read(CHUNK):
             yield chunk
 

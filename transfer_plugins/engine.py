@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from transfer_plugins.urls import Request
 CHUNK = 2**18
 _LEAST_BYTES = 1024  # Fewer than this in the stall time is a stall.
 _LONGEST_PAUSE = 60
+_FAILURES_IN_A_ROW = 20  # Of files, each after all of its attempts. Then the server counts as down.
 _SILENCE = (Cause.CONTACT, Cause.NO_PROXY, Cause.NO_RESOLVER, Cause.STALLED)
 
 
@@ -42,6 +43,7 @@ class Run:
         self._stopped = threading.Event()
         self._lanes = threading.Semaphore(self.parallel - 1)
         self._answered: dict[str, float] = {}
+        self._failed_since = Counter[str]()
         self._silent: dict[str, tuple[float, TransferError]] = {}
 
     @property
@@ -98,7 +100,7 @@ class Run:
             except Exception as error:
                 failure = self.ending() or explain(error)
             else:
-                self._answered[server] = time.monotonic()
+                self._answered[server], self._failed_since[server] = time.monotonic(), 0
                 return value
             failure.server = failure.server or server
             if not failure.cause.transient or len(failures) + 1 >= self.attempts:
@@ -107,7 +109,9 @@ class Run:
             failures.append(failure)
             self.sleep(min(max(pause, failure.wait), _LONGEST_PAUSE))
         failure.earlier = failures
-        if failure.cause in _SILENCE and self._answered.get(server, 0) < began:
+        self._failed_since[server] += failure.cause.transient
+        is_silent = failure.cause in _SILENCE and self._answered.get(server, 0) < began
+        if is_silent or (failure.cause.transient and self._failed_since[server] >= _FAILURES_IN_A_ROW):
             self._silent[server] = (time.monotonic() + _LONGEST_PAUSE, failure)
         raise failure
 

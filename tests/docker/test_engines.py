@@ -1,6 +1,7 @@
 """`vacuum run` against a real dockerd and a real rootless Podman."""
 
 import re
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -11,12 +12,22 @@ import pytest
 from tests.docker import engines
 from tests.support.commands import processes, run, vacuum, wait_for
 from tests.support.pool import section
+from vacuum.machine.runtimes.docker.helper import LABEL
 from vacuum.testbed.pool import EXPERIMENT_ADDRESS
 
 pytestmark = pytest.mark.docker
 
 # This test's own stand-in for anything on the node's link.
 LINK_LOCAL = "169.254.7.7"
+# The end of a sweep that found the machine alive, and then the start of the next.
+SWEEP_LATE = """
+import pathlib, sys
+from vacuum.machine.runtimes.docker.remove import remove, remove_strays
+from vacuum.quarantine.entry import Entry
+strays, entry = remove_strays(), Entry(pathlib.Path(sys.argv[1]))
+remove(entry)
+print(strays, entry.console.read_text(), end="")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +116,18 @@ def test_a_stop_request_reaches_the_guest(engine, public_path):
 def test_faults_are_blamed_on_the_right_party(engine, public_path, keys, expected):
     assert vacuum(*command(engine, public_path, "say 200", **keys), check=False).stdout.startswith(expected)
     assert not engine.containers.list(all=True)
+
+
+def test_a_guest_whose_supervisor_has_died_keeps_its_container_until_its_console_is_saved(
+    engine, public_path
+):
+    script = "echo last words; sleep 656"
+    with subprocess.Popen(
+        ["vacuum", *command(engine, public_path, script)], stdout=subprocess.DEVNULL
+    ) as machine:
+        wait_for(lambda: processes("^sleep 656") or machine.poll())
+        machine.kill()
+    (path,) = {container.labels[LABEL] for container in engine.containers.list()}
+    assert run("python", "-Pc", SWEEP_LATE, path, user="vacuum").stdout == "[] last words\n"
+    assert not engine.containers.list(all=True)
+    shutil.rmtree(Path(path).parents[1])

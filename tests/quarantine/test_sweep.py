@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,6 +61,16 @@ def test_a_base_image_counts_once_and_only_after_the_cache_has_let_it_go(add, tm
     assert cached.stat().st_mode & 0o777 == 0o400
     cached.unlink()
     assert left(tmp_path) == {entry.path for entry in holders}
+
+
+def test_two_sweeps_at_once_do_each_deed_once(add, tmp_path):
+    for _ in range(600):
+        add(4)
+    with ThreadPoolExecutor() as threads:
+        deeds = [
+            deed for done in threads.map(list, [sweep(tmp_path, NOW) for _ in range(2)]) for deed in done
+        ]
+    assert [deed.fault for deed in deeds] == [None] * 600
 
 
 def test_living_and_prepared_machines_are_left_alone(add, tmp_path):

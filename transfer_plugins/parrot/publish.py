@@ -6,12 +6,15 @@ import stat
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import accumulate, batched, chain
 from pathlib import Path
 
 from transfer_plugins import drafts, listing
 from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.listing import Entry
 from transfer_plugins.parrot import index
+
+_LARGE_BYTES = 2**16
 
 
 def publish(directory: Path, progress: Callable[[int, int], object] = lambda done, total: None) -> Entry:
@@ -29,14 +32,21 @@ def publish(directory: Path, progress: Callable[[int, int], object] = lambda don
         if stat.S_ISREG(child.mode)
     ]
 
-    def add_checksum(place: tuple[dict[str, Entry], str]) -> None:
-        siblings, name = place
-        siblings[name] = replace(
-            siblings[name], sha1=drafts.checksum(Path(f"{top}{siblings[name].path}"), "sha1")
-        )
+    def add_checksums(places: tuple[tuple[dict[str, Entry], str], ...]) -> int:
+        for siblings, name in places:
+            sha1 = drafts.checksum(f"{top}{siblings[name].path}", "sha1")
+            siblings[name] = replace(siblings[name], sha1=sha1)
+        return len(places)
 
+    # Threads gain on large files, and with small ones would only wait for each other.
+    small = [place for place in files if place[0][place[1]].size < _LARGE_BYTES]
+    large = [(place,) for place in files if place[0][place[1]].size >= _LARGE_BYTES]
     with ThreadPoolExecutor(4) as pool:
-        for done, _ in enumerate(pool.map(add_checksum, files, buffersize=64), 1):
+        counts = chain(
+            map(add_checksums, batched(small, 100, strict=False)),
+            pool.map(add_checksums, large, buffersize=64),
+        )
+        for done in accumulate(counts):
             progress(done, len(files))
     text = index.unparse(root)
     checksum = f"{hashlib.sha1(text, usedforsecurity=False).hexdigest()}  -\n".encode()
@@ -64,13 +74,13 @@ def _scan(file: Path, path: str, tops: set[Path], above: tuple[tuple[int, int], 
         raise TransferError(Cause.PARAMETER, f"{file} is not a file, a directory or a link")
     if (identity := (status.st_dev, status.st_ino)) in above:
         raise TransferError(Cause.PARAMETER, f"{file} leads back to a directory that contains it")
-    children = {
-        child.name: _scan(
-            child, listing.child_path(entry, _plain(child.name, child)), tops, (*above, identity)
-        )
-        for child in sorted(file.iterdir())
-        if not child.name.startswith(".growfs")
-    }
+    children = {}
+    for name in sorted(os.listdir(file)):  # noqa: PTH208
+        if not name.startswith(".growfs"):
+            child = file / name
+            children[name] = _scan(
+                child, listing.child_path(entry, _plain(name, child)), tops, (*above, identity)
+            )
     return replace(entry, children=children)
 
 

@@ -76,6 +76,11 @@ class Ad:
         return value
 
 
+def is_routed_source(text: bytes) -> bool:
+    """Those are half of a history, so worth a short cut. A few lack the attribute."""
+    return b'\nRoutedToJobId = "' in text
+
+
 _DEPENDENT = object()
 
 

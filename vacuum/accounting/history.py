@@ -42,7 +42,7 @@ class HistoryFile:
     def __init__(self, path: Path, stream: BinaryIO, *, is_live: bool) -> None:
         self.path, self.is_live, self._stream = path, is_live, stream
         status = os.fstat(stream.fileno())
-        self.inode, self.size = status.st_ino % 2**63, status.st_size
+        self.inode, self.size, self.written = status.st_ino % 2**63, status.st_size, status.st_mtime
         self.cursor_name = "" if is_live else path.name
 
     def cursor_at(self, offset: int) -> Cursor:

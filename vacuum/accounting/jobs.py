@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from vacuum.accounting.ads import Ad, Attribute, BadAd
+from vacuum.accounting.ads import Ad, Attribute, BadAd, is_routed_source
 from vacuum.accounting.records import Job, Series, fits
 from vacuum.config.schema import Settings
 
@@ -73,7 +73,7 @@ class Policy(Struct, frozen=True):
 
 def account(text: bytes, policy: Policy) -> tuple[Series, Job] | None:
     """None if the ad stands for no work of its own. Raises BadAd."""
-    if b'\nRoutedToJobId = "' in text:  # Half of a history, so worth a short cut.
+    if is_routed_source(text):
         return None
     ad = Ad(text)
     machinetype = ad.text(_TYPE)

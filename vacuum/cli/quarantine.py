@@ -38,8 +38,7 @@ def list_entries(machinetype: str | None, config_path: Path | None, as_json: boo
         ending = (size, str(record.outcome)) if record.ended else ("-", "not ended")
         rows.append((record.uuid[:8], record.machinetype, job, clock(record.created), *ending))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows))
 
 
 @command.command()

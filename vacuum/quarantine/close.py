@@ -31,21 +31,27 @@ def kill_writers(directory: Path) -> None:
 
     That finds QEMU, which detaches from its parent, and any process that holds the console.
     """
-    for pid in process_ids():
+    inside = f"{directory}/"
+    for pid in set(process_ids()) - {os.getpid()}:
         with contextlib.suppress(OSError):
-            if pid != os.getpid() and Path(f"/proc/{pid}").stat().st_uid == os.getuid():
+            if _writes_in(pid, inside):
                 process = os.pidfd_open(pid)
                 try:
-                    if _writes_in(pid, directory):
+                    if _writes_in(pid, inside):  # The id may have gone to another process meanwhile.
                         signal.pidfd_send_signal(process, signal.SIGKILL)
                         select.select([process], [], [], 10)
                 finally:
                     os.close(process)
 
 
-def _writes_in(pid: int, directory: Path) -> bool:
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            if link.readlink().is_relative_to(directory) and link.lstat().st_mode & 0o200:
-                return True
+def _writes_in(pid: int, inside: str) -> bool:
+    """A node has thousands of processes, and pathlib would take most of the time."""
+    if os.stat(f"/proc/{pid}").st_uid != os.getuid():  # noqa: PTH116
+        return False
+    with os.scandir(f"/proc/{pid}/fd") as links:
+        for link in links:
+            with contextlib.suppress(FileNotFoundError):
+                target = os.readlink(link)  # noqa: PTH115
+                if target.startswith(inside) and link.stat(follow_symlinks=False).st_mode & 0o200:
+                    return True
     return False

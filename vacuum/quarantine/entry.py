@@ -44,12 +44,24 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 class Entry:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.console = path / "console.log"
-        self.joboutputs = path / "joboutputs"
-        self.disks = path / "disks"
-        self.base = path / "base.img"
-        """A hard link to the cached image under a VM's root disk, which the cache may evict."""
         self._record = path / "record.json"
+
+    @property
+    def console(self) -> Path:
+        return self.path / "console.log"
+
+    @property
+    def joboutputs(self) -> Path:
+        return self.path / "joboutputs"
+
+    @property
+    def disks(self) -> Path:
+        return self.path / "disks"
+
+    @property
+    def base(self) -> Path:
+        """A hard link to the cached image under a VM's root disk, which the cache may evict."""
+        return self.path / "base.img"
 
     def record(self) -> Record | None:
         try:
@@ -73,7 +85,7 @@ class Entry:
     def guest_message(self) -> Outcome | None:
         """The guest owns this file: it may be huge, a pipe, or a link to a file of the host's."""
         try:
-            with _opened(self.joboutputs / "shutdown_message", os.O_NOFOLLOW | os.O_NONBLOCK) as descriptor:
+            with opened(self.joboutputs / "shutdown_message", os.O_NOFOLLOW | os.O_NONBLOCK) as descriptor:
                 is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
                 return parse_message(os.read(descriptor, 4096)) if is_file else _NOT_A_FILE
         except FileNotFoundError, PermissionError:  # A container's root may own it until the end.
@@ -87,7 +99,7 @@ class Entry:
 
     def is_alive(self) -> bool:
         try:
-            with _opened(self.path) as descriptor:
+            with opened(self.path) as descriptor:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 is_fresh = time.time() - os.fstat(descriptor).st_mtime < _HANDOVER_SECONDS
         except BlockingIOError, PermissionError:  # Another account's `vacuum run` is not ours to judge.
@@ -107,7 +119,7 @@ def entries(directory: Path) -> list[Entry]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, flags: int = 0) -> Iterator[int]:
+def opened(path: Path, flags: int = 0) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY | flags)
     try:
         yield descriptor

@@ -1,5 +1,6 @@
 """One HTML page on the machines of the last days, from the history and the queue."""
 
+import functools
 import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 import jinja2
 from msgspec import Struct
 
-from vacuum.accounting.ads import Ad, Attribute, BadAd
+from vacuum.accounting.ads import Ad, Attribute, BadAd, is_routed_source
 from vacuum.accounting.history import HistoryFile, history_files
 from vacuum.outcome import outcome_of
 from vacuum.plots import plot_machines
@@ -42,19 +43,27 @@ class _Summary(Struct):
 
 def ended_lives(history: Path, since: float) -> Iterator[Life]:
     """From the routed copies, since a machine's source job is in the history too."""
-    seen = set[str]()
+    seen = set[bytes | None]()
     for file in history_files(history):
-        for piece in file.pieces(0) if isinstance(file, HistoryFile) else ():
+        for piece in file.pieces(0) if isinstance(file, HistoryFile) and file.written >= since else ():
+            if piece.fault or is_routed_source(piece.text):
+                continue
             ad = Ad(piece.text)
             try:
-                if piece.fault or not (ad.raw(_SOURCE) and ad.raw(_TYPE)) or ad.number(_END) < since:
+                if (ended := ad.number(_END)) < since or not (started := ad.number(_START)):
                     continue
-                if ad.number(_START) and (job := ad.text(_ID)) not in seen:
+                if ad.raw(_SOURCE) and (name := ad.text(_TYPE)) and (job := ad.raw(_ID)) not in seen:
                     seen.add(job)
-                    times = ad.number(_START), ad.number(_END), ad.number(_CPUS) or 1
-                    yield Life(ad.text(_TYPE), *times, int(ad.number(_CODE)), ad.text(_MESSAGE))
+                    yield Life(
+                        name, started, ended, ad.number(_CPUS) or 1, int(ad.number(_CODE)), ad.text(_MESSAGE)
+                    )
             except BadAd:
                 continue  # Accounting sets it aside, with the cause.
+
+
+@functools.lru_cache(maxsize=4096)
+def _message(code: int, text: str) -> str:
+    return str(outcome_of(code, text))
 
 
 def render_report(lives: Iterable[Life], since: float, until: float) -> str:
@@ -62,11 +71,11 @@ def render_report(lives: Iterable[Life], since: float, until: float) -> str:
     types = defaultdict[str, _Summary](lambda: _Summary(Counter(), Counter(), [0] * (_BINS + 2)))
     for life in lives:
         summary = types[life.machinetype]
-        began, ended = (min(until, max(since, time)) for time in (life.started, life.ended))
+        began, ended = min(until, max(since, life.started)), min(until, max(since, life.ended))
         summary.hours += (ended - began) * life.processors / 3600
         summary.codes[life.code and life.code // 100] += 1
         if life.code:
-            summary.messages[str(outcome_of(life.code, life.message))] += 1
+            summary.messages[_message(life.code, life.message)] += 1
         for time, change in ((began, 1), (ended, -1)):
             index, fraction = divmod((time - since) / width, 1)  # So that short lives still show.
             summary.levels[int(index)] += change * (1 - fraction)
