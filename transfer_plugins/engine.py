@@ -35,6 +35,7 @@ class Run:
         self._first_pause = settings.number("RETRY_SECONDS", 1, least=0)
         # HTCondor sends SIGKILL after 72,000 s, and then there would be no results.
         self._seconds = settings.number("DEADLINE_SECONDS", 71_000, least=0.1)
+        self._received, self._most_bytes = 0, settings.number("MOST_BYTES", 1e18, least=0, most=1e18)
         self.results: dict[Request, Result] = {}
         self.notes: dict[Request, dict[str, str]] = {}
         self.secrets: set[str] = set()
@@ -83,6 +84,16 @@ class Run:
                 since, count = time.monotonic(), 0
             elif time.monotonic() - since > self.stall_seconds:
                 raise TransferError(Cause.STALLED, f"stalled: under 1 KiB in {self.stall_seconds:g} s")
+            yield chunk
+
+    def counted(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """The chunks of a download, until the run as a whole has had more than its caller can use."""
+        for chunk in chunks:
+            self._received += len(chunk)
+            if self._received > self._most_bytes:
+                raise TransferError(
+                    Cause.REFUSED, f"it is larger than the limit of {self._most_bytes:,.0f} bytes"
+                )
             yield chunk
 
     def retry[T](self, server: str, attempt: Callable[[list[TransferError]], T]) -> T:

@@ -13,6 +13,7 @@ from transfer_plugins.engine import Run
 from transfer_plugins.failures import Cause, TransferError, explain
 
 MOST_ENTRIES = 5_000_000
+MOST_LINKS = 40
 _DEEPEST = 200
 
 
@@ -50,19 +51,51 @@ def child_path(directory: Entry, name: str) -> str:
     return f"{directory.path.rstrip('/')}/{name}"
 
 
-def link_destination(link: Entry) -> str:
-    """Where a link leads, taking the server's tree for the whole file system, as Parrot does."""
-    joined = posixpath.join(posixpath.dirname(link.path), link.target or "")
-    return posixpath.normpath("/" + joined.lstrip("/"))
+def link_destination(top: Entry, link: Entry) -> str:
+    """Where a link leads, taking the server's tree for the whole file system, as Parrot does.
+
+    What `..` means depends on the links before it, so those are followed.
+    """
+    place, names, followed = "/", _target_names(link), 0
+    while ".." in names:
+        place = posixpath.normpath(posixpath.join(place, names.pop(0)))
+        if not _is_within(place, top.path):
+            if not _is_within(top.path, place):
+                raise _leads_out(top, link)
+        elif (passed := top.find(place.removeprefix(top.path))) and passed.target is not None:
+            if (followed := followed + 1) > MOST_LINKS:
+                raise TransferError(Cause.REFUSED, f"the link {link.path} leads into a loop")
+            place, names = "/", _target_names(passed) + names
+    return posixpath.normpath(posixpath.join(place, *names))
 
 
 def link_within(top: Entry, link: Entry) -> str:
     """The link's target in a copy of `top`. It has `..` only at its start, so no chain of links escapes."""
-    destination = link_destination(link)
-    if posixpath.commonpath([top.path, destination]) != top.path:
-        message = f"the link {link.path} leads out of {top.path}; name a directory further up"
-        raise TransferError(Cause.REFUSED, message)
+    if not _is_within(destination := link_destination(top, link), top.path):
+        raise _leads_out(top, link)
     return posixpath.relpath(destination, posixpath.dirname(link.path))
+
+
+def whole_target(link: Entry) -> str:
+    return posixpath.join(posixpath.dirname(link.path), link.target or "")
+
+
+def _target_names(link: Entry) -> list[str]:
+    return whole_target(link).split("/")
+
+
+def _is_within(path: str, directory: str) -> bool:
+    return f"{path}/".startswith(f"{directory.rstrip('/')}/")
+
+
+def _leads_out(top: Entry, link: Entry) -> TransferError:
+    message = f"the link {link.path} leads out of {top.path}; name a directory further up"
+    return TransferError(Cause.REFUSED, message)
+
+
+def check_count(entries: int) -> None:
+    if entries > MOST_ENTRIES:
+        raise TransferError(Cause.REFUSED, f"the directory has more than {MOST_ENTRIES:,} entries")
 
 
 def lineage(directory: str) -> list[str]:
@@ -77,8 +110,7 @@ def explore(top: Entry, children_of: Callable[[Entry], dict[str, Entry]]) -> Non
         if entry.children is not None:
             entry.children.update(children_of(entry))
             entries += entry.children.values()
-        if len(entries) > MOST_ENTRIES:
-            raise TransferError(Cause.REFUSED, f"the directory has more than {MOST_ENTRIES:,} entries")
+        check_count(len(entries))
 
 
 def walk(top: Entry) -> list[Entry]:

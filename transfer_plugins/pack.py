@@ -1,11 +1,11 @@
 """A program and its libraries as one file, for a job to bring to a node that has only Python."""
 
 import importlib.metadata
-import re
 import sys
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from transfer_plugins.drafts import drafted
 
@@ -32,7 +32,11 @@ def pack(program: str, destination: Path) -> None:
     package = Path(__file__).parent
     files = {str(path.relative_to(package.parent)): path for path in package.rglob("*.py")}
     for library in libraries:
-        files.update(_files_of(library))
+        files |= {
+            str(file): Path(file.locate())
+            for each in distributions(library)
+            for file in installed_files(each)
+        }
     starter = _UNPACKING if any(name.endswith(".so") for name in files) else _IN_PLACE
     with drafted(destination) as draft, draft.open("wb") as stream:
         stream.write(f"#!/usr/bin/env python3.{sys.version_info.minor}\n".encode())
@@ -43,14 +47,23 @@ def pack(program: str, destination: Path) -> None:
         draft.chmod(0o755)
 
 
-def _files_of(library: str) -> Iterator[tuple[str, Path]]:
-    try:
-        distribution = importlib.metadata.distribution(library)
-    except importlib.metadata.PackageNotFoundError:
-        return  # It is needed only on another Python or platform.
-    for file in distribution.files or ():
-        if file.parts[0] != ".." and file.suffix != ".pyc":
-            yield str(file), Path(file.locate())
-    for requirement in distribution.requires or ():
-        if not re.search(r"\bextra\s*==", requirement):
-            yield from _files_of(re.split(r"[^\w.-]", requirement)[0])
+def distributions(name: str, extra: str = "") -> list[importlib.metadata.Distribution]:
+    """A library and all that it requires. Only what the extra adds may be missing."""
+    found, pending = {}, [(name, extra, True)]
+    while pending:
+        name, extra, is_needed = pending.pop()
+        if not (distribution := next(iter(importlib.metadata.distributions(name=name)), None)):
+            if is_needed:
+                raise FileNotFoundError(f"the Python library {name} is not installed")
+        elif (distribution.name, extra) not in found:
+            found[distribution.name, extra] = distribution
+            for wanted in map(Requirement, distribution.requires or []):
+                if not wanted.marker or wanted.marker.evaluate({"extra": extra}):
+                    is_needed = not wanted.marker or wanted.marker.evaluate({"extra": ""})
+                    pending += [(wanted.name, each, is_needed) for each in wanted.extras or [""]]
+    return list(found.values())
+
+
+def installed_files(distribution: importlib.metadata.Distribution) -> list[importlib.metadata.PackagePath]:
+    """Without its commands, which lie outside the library directory."""
+    return [file for file in distribution.files or [] if file.parts[0] != ".." and file.suffix != ".pyc"]

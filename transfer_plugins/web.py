@@ -18,6 +18,8 @@ from transfer_plugins.plugin import VERSION
 from transfer_plugins.proxies import DIRECT, Proxies
 from transfer_plugins.urls import redirect_fault
 
+GRID_AUTHORITIES = Path("/etc/grid-security/certificates")
+
 _REDIRECTS = 10
 _CONNECT_SECONDS = 10
 _BY_STATUS = {
@@ -37,7 +39,11 @@ class Web:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._proxies = Proxies(run.settings)
-        self._manager = functools.cache(self._new_manager)
+        self._managers: dict[tuple[str, bool], urllib3.PoolManager] = {}
+
+    def close(self) -> None:
+        for manager in self._managers.values():
+            manager.clear()
 
     def download(
         self,
@@ -48,7 +54,7 @@ class Web:
         sha1: str | None = None,
     ) -> int:
         with self.get(url, headers) as chunks:
-            return drafts.write(path, chunks, size=size, sha1=sha1)
+            return drafts.write(path, self._run.counted(chunks), size=size, sha1=sha1)
 
     def read(self, url: str, headers: Mapping[str, str], limit: int) -> bytes:
         body = bytearray()
@@ -61,14 +67,14 @@ class Web:
 
     @contextlib.contextmanager
     def get(self, url: str, headers: Mapping[str, str]) -> Iterator[Iterator[bytes]]:
-        with self._request("GET", url, headers) as response:
+        with self.request("GET", url, headers) as response:
             if response.status != 200:
                 raise _refusal(response)
             yield self._body(response)
 
     def send(self, method: str, url: str, headers: Mapping[str, str], path: Path | None = None) -> int:
         size = path.stat().st_size if path else 0
-        with self._request(method, url, {**headers, "Content-Length": str(size)}, path) as response:
+        with self.request(method, url, {**headers, "Content-Length": str(size)}, path) as response:
             if response.status not in (200, 201, 204):
                 raise _refusal(response)
         return size
@@ -77,9 +83,10 @@ class Web:
         return self._run.watched(iter(lambda: response.read1(CHUNK, decode_content=False), b""))
 
     @contextlib.contextmanager
-    def _request(
+    def request(
         self, method: str, url: str, headers: Mapping[str, str], body: Path | None = None
     ) -> Iterator[BaseHTTPResponse]:
+        """The answer at the end of any redirects, whatever its status."""
         headers = {"User-Agent": f"htcondor-vacuum-transfer/{VERSION}", **headers}
         for _ in range(_REDIRECTS):
             proxy, response = self._open(method, url, headers, body)
@@ -141,18 +148,26 @@ class Web:
         failure.server = urlsplit(proxy).netloc.rpartition("@")[2]
         return failure.about(f"through the proxy {failure.server}")
 
+    def _manager(self, *key: *tuple[str, bool]) -> urllib3.PoolManager:
+        return self._managers.get(key) or self._managers.setdefault(key, self._new_manager(*key))
+
     def _new_manager(self, proxy: str, secure: bool) -> urllib3.PoolManager:
-        context = None
-        if secure:  # Reading the authorities takes longer than a small transfer.
-            context = ssl.create_default_context()
-            grid = self._run.settings.environment.get("X509_CERT_DIR", "/etc/grid-security/certificates")
-            context.load_verify_locations(capath=grid)
+        grid = self._run.settings.environment.get("X509_CERT_DIR", str(GRID_AUTHORITIES))
+        context = _tls_context(grid) if secure else None
         if proxy == DIRECT:
             return urllib3.PoolManager(maxsize=self._run.parallel, ssl_context=context)
         login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
         return urllib3.ProxyManager(
             proxy, proxy_headers=login, maxsize=self._run.parallel, ssl_context=context
         )
+
+
+@functools.cache
+def _tls_context(grid_authorities: str) -> ssl.SSLContext:
+    """Reading the system's authorities takes longer than a small transfer."""
+    context = ssl.create_default_context()
+    context.load_verify_locations(capath=grid_authorities)
+    return context
 
 
 def cause_of_status(status: int) -> Cause:

@@ -32,3 +32,8 @@ def write_atomically(path: Path, content: bytes, *, mode: int = 0o600, durable: 
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def user_cache() -> Path:
+    """The cache of commands that people run by hand."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "htcondor-vacuum")

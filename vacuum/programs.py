@@ -17,9 +17,10 @@ def find_program(name: str, package: str) -> str:
     return program
 
 
-def run_program(name: str, package: str, *arguments: str | Path, stdin: bytes = b"") -> None:
+def run_program(name: str, package: str, *arguments: str | Path, stdin: bytes = b"") -> str:
     command = [find_program(name, package), *arguments]
     result = subprocess.run(command, input=stdin, capture_output=True, check=False)
     if result.returncode:
         cause = " ".join(result.stderr.decode(errors="replace").split()) or f"status {result.returncode}"
-        raise VacuumError(f"{name} failed: {cause}")
+        raise VacuumError(f"{name} failed: {cause[-600:]}")
+    return result.stdout.decode(errors="replace").strip()

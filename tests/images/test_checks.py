@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.certificates import issue
 from tests.support.commands import run
+from transfer_plugins.web import GRID_AUTHORITIES
 from vacuum.errors import VacuumError
-from vacuum.grid import GRID_AUTHORITIES
 from vacuum.machine.blame import ExperimentError
 
 SIGNER = r"/CN=cvm-sign01\.example\.org$"

@@ -81,3 +81,9 @@ def test_the_command_simulates_a_sites_own_types_and_draws_them(tmp_path):
     assert result == {"lost_slot_hours": 1.0, "dry_starts": 0, "starts": 45}
     assert ">atlas<" in plot.read_text()
     assert list(json.loads(vacuum("simulate", *options).stdout)) == list(POLICIES)
+
+
+@pytest.mark.parametrize("column", ["machine_type", "Machine Type", "type"])
+def test_a_misspelt_type_column_is_not_ignored(tmp_path, column):
+    (path := tmp_path / "a.csv").write_text(f"arrival_seconds,tasks,task_seconds,{column}\n0,1,1,atlas\n")
+    assert "did you mean machinetype" in vacuum("simulate", "--workload", path, check=False).stderr

@@ -3,6 +3,7 @@
 import pytest
 
 from vacuum.errors import VacuumError
+from vacuum.targets import staging
 from vacuum.targets.registry import target_from
 from vacuum.targets.report import Report, read_report
 
@@ -59,3 +60,11 @@ def test_a_missing_outcome_is_a_failure(tmp_path, content, ending):
     assert report.code == 500
     assert report.text.startswith("Remote queue: no outcome")
     assert report.text.endswith(ending)
+
+
+def test_a_stray_file_among_the_outputs_is_left_alone(tmp_path):
+    (tmp_path / "a").mkdir()
+    for name in ("output.txt", "output.1.5.0", "output.1.6.0"):
+        (tmp_path / "a" / name).touch()
+    staging.sweep(tmp_path, {"a"}, {"6.0"})
+    assert {path.name for path in tmp_path.glob("a/*")} == {"output.txt", "output.1.6.0"}

@@ -1,4 +1,6 @@
+import base64
 import contextlib
+import gzip
 import stat
 import time
 
@@ -24,7 +26,7 @@ FAULTS = [
     ((503, {}, b"later"), "HTTP status 503"),
     ((200, {}, b"\n<!DOCTYPE html><p>Sign in"), "it is a web page"),
     ((200, {}, b""), "it is empty"),
-    ((200, {"Content-Length": 99}, b"#!/bin"), "IncompleteRead"),
+    ((200, {"Content-Length": 99}, b"#!/bin"), "the connection was cut"),
     ((200, {}, b"#" * (MAX_BYTES + 1)), "larger than the limit"),
     ((302, {"Location": "/u?token=hush"}, b""), "redirects"),
     (drip, "not complete after 1 seconds"),
@@ -49,6 +51,35 @@ def test_a_fault_is_an_error_at_first_and_later_gives_the_last_good_copy(server,
     assert fetch(server.url + path, tmp_path) == Fetched(GOOD)
     server.pages[path] = page
     assert fetch(server.url + path, tmp_path, seconds=1) == Fetched(GOOD, str(error.value))
+
+
+def test_only_the_urls_own_login_is_sent_and_only_to_its_server(server, tmp_path, monkeypatch):
+    (netrc := tmp_path / ".netrc").write_text("default login site password secret\n")
+    monkeypatch.setenv("NETRC", str(netrc))
+    with WebServer() as other:
+        server.pages["/u"], other.pages["/u"] = (302, {"Location": f"{other.url}/u"}, b""), (200, {}, GOOD)
+        assert fetch(server.url.replace("//", "//ann:p%40%C3%A9@") + "/u", tmp_path).content == GOOD
+    sent = [each.requests[0][1]["Authorization"] for each in (server, other)]
+    assert sent == [f"Basic {base64.b64encode('ann:p@é'.encode()).decode()}", None]
+
+
+def test_the_body_of_a_redirect_is_not_read(server, tmp_path):
+    server.pages["/u"] = (302, {"Location": "/v", "Content-Length": 10**12}, b"")
+    server.pages["/v"] = (200, {"Content-Encoding": "gzip"}, gzip.compress(GOOD))
+    assert fetch(f"{server.url}/u", tmp_path).content == GOOD
+
+
+def test_a_plugins_url_is_refused_as_soon_as_it_passes_the_limit(server, tmp_path):
+    server.pages["/u"] = (200, {"Content-Length": 10**12}, bytes(MAX_BYTES + 1))
+    with pytest.raises(VacuumError, match="larger than the limit"):
+        fetch(f"parrot://{server.url.replace(':/', '')}/u", tmp_path)
+
+
+def test_a_proxy_is_used_for_either_kind_of_url(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    server.pages["http://example.invalid/u"] = (200, {}, GOOD)
+    for url in ("http://example.invalid/u", "parrot://http/example.invalid/u"):
+        assert fetch(url, tmp_path).content == GOOD
 
 
 def test_a_second_request_is_conditional(server, tmp_path):

@@ -70,8 +70,8 @@ class FaultyServer(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, root, host="127.0.0.1", tls=None):
-        super().__init__((host, 0), Handler)
+    def __init__(self, root, host="127.0.0.1", tls=None, port=0):
+        super().__init__((host, port), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         root.mkdir(exist_ok=True)

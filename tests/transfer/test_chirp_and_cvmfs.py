@@ -58,7 +58,7 @@ def test_cvmfs_is_copied_from_the_mount(parrot, repository, sandbox):
     assert not parrot([(url, sandbox / "all"), (f"{url}/bin", sandbox / "bin")]).errors
     assert contents(sandbox / "all") == contents(repository)
     assert run(sandbox / "all/bin/hello").stdout == "hello\n"
-    assert (sandbox / "bin/library").readlink() == repository / "lib"
+    assert (sandbox / "bin/library").resolve() == repository / "lib"
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,12 @@
 import contextlib
 import itertools
 import math
+import re
 import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from transfer_plugins import drafts
 from transfer_plugins.engine import Run
@@ -115,13 +117,16 @@ def _call(pairs: str, option: str, run: Run) -> None:
                     client.kill()
                     raise error from None
     if client.returncode:
-        raise _failure(output)
+        raise _failure(output, [unquote(urlsplit(url).path) for url in pairs.split()])
 
 
-def _failure(output: str) -> TransferError:
+def _failure(output: str, paths: list[str]) -> TransferError:
     lines = [line.strip() for line in output.splitlines() if "://" not in line]
     text = " ".join(filter(None, lines))
-    cause = next((cause for words, cause in _BY_WORDS.items() if words in text.lower()), Cause.INTERRUPTED)
+    said = text.lower()
+    for path in sorted(paths, key=len, reverse=True):  # A file's name may hold any of the words.
+        said = re.sub(rf"{re.escape(path.lower())}\S*", "", said)
+    cause = next((cause for words, cause in _BY_WORDS.items() if words in said), Cause.INTERRUPTED)
     return TransferError(cause, text if len(text) < 600 else f"{text[:200]} ... {text[-400:]}")
 
 

@@ -6,6 +6,7 @@ Each hand-off is a directory with the files, numbered, and a record. It stays un
 import json
 import os
 import tempfile
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from transfer_plugins.globus.site import Site
 from transfer_plugins.urls import Request
 
 _PREFIX, _RECORD, _FORMAT = "hand-off-", "record.json", 1
+_ABANDONED_SECONDS = 7 * 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,12 +75,15 @@ def hand_off(collection: Collection, site: Site, area: Path, paths: Mapping[Requ
 
 
 def hand_offs(area: Path) -> list[Path]:
-    """Those of this account. Another's record could name any file for it to send."""
-    return [
-        path
-        for path in sorted(area.glob(f"{_PREFIX}*"))
-        if path.lstat().st_uid == os.geteuid() and (path / _RECORD).exists()
-    ]
+    """Those of this account. Another's record could name any file for it to send.
+
+    A plugin that was killed before it wrote a record has failed its job, so those copies are deleted.
+    """
+    own = [path for path in sorted(area.glob(f"{_PREFIX}*")) if path.lstat().st_uid == os.geteuid()]
+    for path in own:
+        if not (path / _RECORD).exists() and time.time() - path.lstat().st_mtime > _ABANDONED_SECONDS:
+            drafts.remove(path)
+    return [path for path in own if (path / _RECORD).exists()]
 
 
 def follow(service: Service, directory: Path, *, resubmit: bool = False) -> Report:

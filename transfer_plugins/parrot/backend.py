@@ -44,6 +44,10 @@ def move_all(requests: Sequence[Request], run: Run) -> None:
 def _move_by_http(request: Request, scheme: str, rest: str, web: Web, run: Run) -> int:
     # A ? starts a query, such as a signature, unless it is part of the name of the file that goes up.
     is_name = request.upload and rest.endswith(f"/{request.local.name}")
+    if is_name and re.search(r"\?[^/]*=", rest.removesuffix(request.local.name)):
+        raise TransferError(
+            Cause.PARAMETER, "a file's name cannot follow a query; give each file its own URL"
+        )
     rest, mark, query = (rest, "", "") if is_name else rest.partition("?")
     server, path = split_server(rest)
     origin = f"{scheme}://{server}"

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import posixpath
+import re
 import socket
 import stat
 import threading
@@ -67,19 +68,23 @@ class _Connection:
 
     def children(self, directory: Entry) -> dict[str, Entry]:
         self.call("getlongdir", directory.path)
-        lines = [(name, self._line()) for name in iter(self._line, "")]
+        lines = []
+        for name in iter(self._line, ""):
+            self._run.check()
+            lines.append((name, self._line()))
+            listing.check_count(len(lines))
         children = {}
         for name, facts in lines:
             if name not in (".", ".."):
                 child = _entry(listing.child_path(directory, name), facts)
                 if stat.S_ISLNK(child.mode):
-                    target = b"".join(self._chunks(self.call("readlink", child.path, _LONGEST_LINE)))
+                    target = self._short(self.call("readlink", child.path, _LONGEST_LINE))
                     child = Entry(child.path, child.mode, target=os.fsdecode(target))
                 children[name] = child
         return children
 
     def get(self, path: str, local: Path) -> None:
-        drafts.write(local, self._run.watched(self._chunks(self.call("getfile", path))))
+        drafts.write(local, self._run.counted(self._run.watched(self._chunks(self.call("getfile", path)))))
         self._verify(path, local)
 
     def put(self, local: Path, path: str) -> int:
@@ -94,13 +99,15 @@ class _Connection:
     def _verify(self, path: str, local: Path) -> None:
         # The server is silent while it reads the file.
         self._socket.settimeout(self._run.timeout + local.stat().st_size / 10**7)
-        theirs = b"".join(self._chunks(self.call("md5", path)))
+        theirs = self._short(self.call("md5", path))
         self._socket.settimeout(self._run.timeout)
         if drafts.checksum(local, "md5") != theirs.hex():
             raise TransferError(Cause.CORRUPT, "corrupt: its checksum differs from the server's")
 
     def _status(self) -> int:
-        if (status := int(self._line())) >= 0:
+        if not re.fullmatch(r"-?[0-9]{1,19}", line := self._line().strip()):
+            raise _not_chirp()
+        if (status := int(line)) >= 0:
             return status
         cause, message = _ERRORS.get(status, (Cause.REFUSED, f"Chirp error {status}"))
         raise TransferError(
@@ -111,6 +118,11 @@ class _Connection:
         if not (line := self._replies.readline(_LONGEST_LINE)).endswith(b"\n"):
             raise EOFError
         return os.fsdecode(line[:-1])
+
+    def _short(self, size: int) -> bytes:
+        if size > _LONGEST_LINE:
+            raise _not_chirp()
+        return b"".join(self._chunks(size))
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         while size:
@@ -183,6 +195,10 @@ class Chirp:
                 return value
 
         return self._run.retry(server, attempt)
+
+
+def _not_chirp() -> TransferError:
+    return TransferError(Cause.REFUSED, "the server's answer is not in the Chirp protocol")
 
 
 def _entry(path: str, facts: str) -> Entry:

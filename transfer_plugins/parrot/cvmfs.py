@@ -44,4 +44,4 @@ def _link_target(top: Entry, link: Entry) -> str:
     try:
         return listing.link_within(top, link)
     except TransferError:
-        return listing.link_destination(link)
+        return listing.whole_target(link)

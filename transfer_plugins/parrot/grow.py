@@ -3,7 +3,9 @@
 import functools
 import hashlib
 import re
+import stat
 import threading
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -23,7 +25,6 @@ from transfer_plugins.web import Web
 _ANY_AGE = {"Cache-Control": "max-stale"}
 _CURRENT = {"Cache-Control": "max-age=0"}
 _RELOAD = {"Cache-Control": "no-cache", "Pragma": "no-cache"}
-_MOST_LINKS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +36,18 @@ class Tree:
     root: Entry
 
     def url(self, path: str) -> str:
-        return f"http://{self.server}{encoded(self.base + path)}"
+        return _url(self.server, self.base + path)
 
     def resolve(self, path: str) -> Entry:
         """The file or directory at a path in the tree, following links."""
         names, entry, links = path.split("/"), self.root, 0
-        while names and links <= _MOST_LINKS:
+        while names and links <= listing.MOST_LINKS:
             if not (child := entry.find(names.pop(0))):
                 raise TransferError(Cause.MISSING, f"no such file in {self.url('/' + index.INDEX)}")
             entry = child
             if child.target is not None:
-                names, entry, links = listing.link_destination(child).split("/") + names, self.root, links + 1
+                names[:0] = listing.link_destination(self.root, child).split("/")
+                entry, links = self.root, links + 1
         if names:
             raise TransferError(Cause.MISSING, "its links form a loop")
         return entry
@@ -56,7 +58,7 @@ class Grow:
         self._run, self._web = run, web
         self.cache = Cache(run)
         self._trees: dict[tuple[str, str], Tree | TransferError | None] = {}
-        self._lock = threading.Lock()
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     @classmethod
     def of(cls, environment: Mapping[str, str]) -> Self:
@@ -74,12 +76,11 @@ class Grow:
     def find(self, server: str, path: str) -> tuple[Tree, Entry]:
         """The tree of the nearest index at or above the path, and the path's entry in it."""
         bases = [str(base).rstrip("/") for base in (PurePosixPath(path), *PurePosixPath(path).parents)]
-        with self._lock:
-            for base in bases:  # A tree that is known saves a request for each of many files.
-                known = self._trees.get((server, base))
-                if isinstance(known, Tree) and known.root.find(path.removeprefix(base)):
-                    return known, known.resolve(path.removeprefix(base))
-            for base in bases:
+        with self._locks[server]:
+            # What is known to be a file has no index, which saves a request for each of many files.
+            known = (each for base in bases if isinstance(each := self._trees.get((server, base)), Tree))
+            entries = (tree.root.find(path.removeprefix(tree.base)) for tree in known)
+            for base in bases[any(entry and stat.S_ISREG(entry.mode) for entry in entries) :]:
                 if (server, base) not in self._trees:
                     try:
                         self._trees[server, base] = self._run.retry(
@@ -112,7 +113,7 @@ class Grow:
         return True
 
     def _load(self, server: str, base: str, failures: list[TransferError]) -> Tree | None:
-        directory = f"http://{server}{encoded(base)}"
+        directory = _url(server, base)
         try:
             line = self._web.read(f"{directory}/{index.CHECKSUM}", _RELOAD if failures else _CURRENT, 2**20)
         except TransferError as error:
@@ -126,3 +127,7 @@ class Grow:
             if hashlib.sha1(text, usedforsecurity=False).hexdigest() == checksum[0].decode():
                 return Tree(server, base, index.parse(text))
         raise TransferError(Cause.CORRUPT, f"corrupt: {index.INDEX} does not match {index.CHECKSUM}")
+
+
+def _url(server: str, path: str) -> str:
+    return f"{'https' if server.endswith(':443') else 'http'}://{server}{encoded(path)}"

@@ -87,10 +87,14 @@ def _scan(file: Path, path: str, tops: set[Path], above: tuple[tuple[int, int], 
 def _target_inside(link: Path, path: str, tops: set[Path]) -> str | None:
     """The target as the index gives it, where an absolute one starts at the tree's root."""
     target = link.readlink()
-    if not target.is_absolute():
-        climbs = os.path.normpath(Path(path[1:]).parent / target).split("/")[0] == ".."
-        return None if climbs else str(target)
-    target = Path(os.path.normpath(target))
+    if ".." in target.parts:  # It may come after another link, or lead out of a directory that was followed.
+        real = Path(os.path.realpath(link))
+        literal = os.path.normpath(Path(path[1:]).parent / target)
+        if not literal.startswith(("/", "..")) and os.path.realpath(next(iter(tops)) / literal) == str(real):
+            return str(target)
+        target = real
+    elif not target.is_absolute():
+        return str(target)
     return next((str("/" / target.relative_to(top)) for top in tops if target.is_relative_to(top)), None)
 
 

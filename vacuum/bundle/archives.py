@@ -4,8 +4,6 @@ import gzip
 import hashlib
 import io
 import platform
-import shutil
-import subprocess
 import tarfile
 import tempfile
 from collections.abc import Callable
@@ -14,7 +12,7 @@ from pathlib import Path
 from vacuum import __version__
 from vacuum.bundle import NAME
 from vacuum.bundle.contents import Contents, commands
-from vacuum.errors import VacuumError
+from vacuum.programs import run_program
 
 PREFIX = Path("/opt", NAME)
 
@@ -77,7 +75,7 @@ def write_tarball(contents: Contents, path: Path) -> None:
 
 
 def write_deb(contents: Contents, path: Path) -> None:
-    architecture = _run("dpkg", "--print-architecture")
+    architecture = run_program("dpkg", "dpkg", "--print-architecture")
     with tempfile.TemporaryDirectory(dir=path.parent) as work:
         tree = _lay_out(contents, Path(work))
         (control := tree / "DEBIAN").mkdir()
@@ -88,7 +86,7 @@ def write_deb(contents: Contents, path: Path) -> None:
         (control / "prerm").write_text(f"#!/bin/sh\n{_CLEAN_UP}\n")
         for each in (control, control / "preinst", control / "prerm"):
             each.chmod(0o755)
-        _run("dpkg-deb", "--root-owner-group", "-Zgzip", "-z6", "--build", tree, path)
+        run_program("dpkg-deb", "dpkg", "--root-owner-group", "-Zgzip", "-z6", "--build", tree, path)
 
 
 def write_rpm(contents: Contents, path: Path) -> None:
@@ -97,7 +95,7 @@ def write_rpm(contents: Contents, path: Path) -> None:
         fields["clean_up"] = _CLEAN_UP
         tree = _lay_out(contents, Path(work).absolute())
         (spec := Path(work, "spec")).write_text(_SPEC.format(tree=f"'{tree}'", prefix=PREFIX, **fields))
-        _run("rpmbuild", "-bb", "--quiet", "--define", f"_topdir {tree.parent}", spec)
+        run_program("rpmbuild", "rpm-build", "-bb", "--quiet", "--define", f"_topdir {tree.parent}", spec)
         next(Path(work).glob("RPMS/*/*.rpm")).replace(path)
 
 
@@ -153,12 +151,3 @@ def _lay_out(contents: Contents, work: Path) -> Path:
     for command in commands():
         (tree / "usr/bin" / command.name).symlink_to(PREFIX / "bin" / command.name)
     return tree
-
-
-def _run(program: str, *arguments: str | Path) -> str:
-    if not shutil.which(program):
-        raise VacuumError(f"{program} is missing, and this kind of package cannot be made without it")
-    result = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise VacuumError(f"{program} failed: {' '.join(result.stderr.split())[-300:]}")
-    return result.stdout.strip()

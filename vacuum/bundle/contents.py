@@ -8,10 +8,10 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
+from transfer_plugins.pack import distributions, installed_files
 from vacuum.bundle import NAME, elf
 from vacuum.errors import VacuumError
+from vacuum.glidein.condor import LIBEXEC_PLACES
 
 type Contents = dict[str, Path | bytes]
 """Generated files that start with `#!` are executable."""
@@ -101,7 +101,7 @@ def _condor_release() -> Path:
 
 def _condor_programs() -> dict[str, Path]:
     release = _condor_release()
-    places = [release / name for name in ("bin", "sbin", "libexec/condor", "lib/condor/libexec", "libexec")]
+    places = [release / name for name in ("bin", "sbin", *LIBEXEC_PLACES)]
     programs = {}
     for directory, names in _CONDOR.items():
         for name in names.split():
@@ -131,8 +131,8 @@ def _standard_library() -> Iterator[tuple[str, Path | bytes]]:
 
 
 def _libraries() -> Iterator[tuple[str, Path | bytes]]:
-    for distribution in _distributions():
-        files = [file for file in distribution.files or [] if file.parts[0] != ".." and file.suffix != ".pyc"]
+    for distribution in distributions(NAME, "vm"):
+        files = installed_files(distribution)
         if distribution.name == NAME and not any(file.parts[0] == "vacuum" for file in files):
             raise VacuumError("a bundle cannot be made from an editable installation")
         for file in files:
@@ -142,21 +142,6 @@ def _libraries() -> Iterator[tuple[str, Path | bytes]]:
             cached = f"__pycache__/{file.stem}.{sys.implementation.cache_tag}.pyc"
             if file.suffix == ".py" and (path.parent / cached).exists():
                 yield f"{_LIBRARIES}/{file.parent / cached}", path.parent / cached
-
-
-def _distributions() -> list[importlib.metadata.Distribution]:
-    """The project and all that it requires, with the libraries for VMs where they are installed."""
-    found, pending = {}, [(NAME, "vm")]
-    while pending:
-        name, extra = pending.pop()
-        for distribution in importlib.metadata.distributions(name=name):
-            if (distribution.name, extra) not in found:
-                found[distribution.name, extra] = distribution
-                for wanted in map(Requirement, distribution.requires or []):
-                    if not wanted.marker or wanted.marker.evaluate({"extra": extra}):
-                        pending += [(wanted.name, each) for each in wanted.extras or [""]]
-            break
-    return list(found.values())
 
 
 def commands() -> list[importlib.metadata.EntryPoint]:

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from vacuum.config.load import load_config
+from vacuum.files import user_cache
 from vacuum.machine.spec import Slot, Spec
-from vacuum.templates.fetch import user_cache
 from vacuum.templates.gather import gather
 
 

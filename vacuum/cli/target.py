@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 import sys
 import time
@@ -20,11 +19,11 @@ from vacuum.account import become, find_account
 from vacuum.cli._options import config_option, json_option
 from vacuum.config.load import config_files, load_config
 from vacuum.errors import VacuumError
-from vacuum.files import read_bounded
 from vacuum.targets import LOCAL, credentials, registry
 from vacuum.targets.access import open_access, stage_of
 from vacuum.targets.ledger import load_ledger
 from vacuum.targets.registry import System, Target
+from vacuum.templates.tokens import read_idtokens
 
 _SETTINGS: dict[str, tuple[Any, str]] = {
     "batch": (click.Choice(get_args(System.__value__), case_sensitive=False), "The batch system."),
@@ -207,9 +206,7 @@ def _token(target: Target, path: Path | None) -> bytes | None:
         return None
     if not target.schedd:
         raise VacuumError("--token applies only to another pool")
-    if not (token := re.search(rb"eyJ[\w-]+\.[\w-]+\.[\w-]+", read_bounded(path, 2**16))):
-        raise VacuumError(f"{path} holds no IDTOKEN; make one with condor_token_create")
-    return token[0]
+    return read_idtokens(path)
 
 
 def _register(target: Target, token: bytes | None) -> None:

@@ -13,7 +13,7 @@ from vacuum.config.problems import Place, Problem
 from vacuum.config.schema import Count, Group, Line, Positive, TargetName
 from vacuum.config.values import keys_of, read_values
 from vacuum.environments.builder import check
-from vacuum.environments.request import DEFAULT_CHANNEL, Request, Unsatisfiable, split_packages
+from vacuum.environments.request import DEFAULT_CHANNEL, Request, Unsatisfiable, public_url, split_packages
 from vacuum.errors import VacuumError
 from vacuum.times import seconds_in
 
@@ -108,6 +108,8 @@ def _contradictions(definition: Definition) -> dict[str, str]:
             found["members"] = f"this host has no account named {member}"
         if member in _NOT_MEMBERS:
             found["members"] = f"members are people's accounts, not {member}"
+    if public_url(definition.channel) != definition.channel:
+        found["channel"] = "every account can read a cluster's record, so its channel cannot hold a login"
     if definition.flocking and definition.middleware != "htcondor":
         found["flocking"] = "only an HTCondor cluster can be flocked to"
     try:

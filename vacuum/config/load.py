@@ -16,7 +16,7 @@ from vacuum.config.resolve import MACHINETYPE_KEYS, SETTINGS_KEYS, resolve_machi
 from vacuum.config.schema import FAMILIES, MachineType, Settings
 from vacuum.config.values import Keys, Values, did_you_mean, read_values, takes
 from vacuum.errors import VacuumError
-from vacuum.templates.fetch import user_cache
+from vacuum.files import user_cache
 
 DEFAULT_PATHS = (Path("/etc/vacuum.d"), Path("/etc/vacuum.conf"))
 _SECTIONS = ("settings", "machinetype", "vmtype", "vacuum_pipe", "targetshares", "factories", "default")

@@ -1,16 +1,15 @@
 """Decide how this node provides an environment, and provide it."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
+from vacuum import files
 from vacuum.environments import cache, container
 from vacuum.environments.native import Survey, parse_os, survey
 from vacuum.environments.request import Environment, Package, Request, Unsatisfiable, needed_by, package_name
 from vacuum.errors import VacuumError
-from vacuum.files import write_atomically
 
 # Packages' activation scripts set such things as JAVA_HOME. Many are written for bash.
 _ACTIVATE = """export CONDA_PREFIX="$0" PATH="$0/bin:$PATH"
@@ -36,7 +35,7 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 def user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "htcondor-vacuum", "environments")
+    return files.user_cache() / "environments"
 
 
 def check(request: Request) -> None:
@@ -68,7 +67,7 @@ def plan(
     names = {package_name(spec) for spec in request.packages}
     found = node = survey(names, search_path)
     image = _image_for(request, node)
-    root = container.unpacked(image, cache_directory, fetch=fetch) if image else None
+    root = container.unpacked(image, cache_directory, fetch=fetch, refresh=refresh) if image else None
     if root:
         found = survey(names, search_path, container.enter(root, []))
         if request.os and not found.fits(request.os):
@@ -149,7 +148,7 @@ def _solved(
 
         packages = conda.solve(specs, constraints, channel, cache_directory / "repodata")
         target.mkdir(exist_ok=True)
-        write_atomically(target / "packages.json", msgspec.json.encode(packages), durable=True)
+        files.write_atomically(target / "packages.json", msgspec.json.encode(packages), durable=True)
 
     if refresh and cache.is_built(entry):
         solve(entry)

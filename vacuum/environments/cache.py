@@ -19,7 +19,7 @@ def entry_for(cache: Path, key: object) -> Path:
 
 
 def is_built(entry: Path) -> bool:
-    return entry.with_suffix(".done").exists()
+    return entry.with_suffix(".done").exists() and entry.is_dir()
 
 
 def obtain(entry: Path, build: Callable[[Path], object]) -> Path:
@@ -37,6 +37,7 @@ def obtain(entry: Path, build: Callable[[Path], object]) -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not is_built(entry):
                 _expire(entry.parent)
+                entry.with_suffix(".done").unlink(missing_ok=True)
                 _remove(entry)  # What a killed process left.
                 try:
                     build(entry)

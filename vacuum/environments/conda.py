@@ -15,8 +15,7 @@ from typing import Any
 
 import msgspec
 
-from transfer_plugins.urls import without_secrets
-from vacuum.environments.request import Package, Unsatisfiable
+from vacuum.environments.request import Package, Unsatisfiable, public_url
 from vacuum.errors import VacuumError
 
 # Solving for this host could pick builds that older workers cannot run. These are Enterprise Linux 8's.
@@ -46,7 +45,7 @@ def solve(
     specs: tuple[str, ...], constraints: tuple[str, ...], channel: str, cache: Path
 ) -> tuple[Package, ...]:
     """`constraints` bind only packages that the `specs` draw in."""
-    return _delegate(_Solve(specs, constraints, channel, str(cache)), f"read {without_secrets(channel)}")
+    return _delegate(_Solve(specs, constraints, channel, str(cache)), f"read {public_url(channel)}")
 
 
 def install(packages: tuple[Package, ...], prefix: Path) -> None:
@@ -162,7 +161,7 @@ async def _install(task: _Install) -> _Reply:
 
 def _one_line(error: Exception) -> str:
     """The solver draws a tree, and a channel's URL may hold a token."""
-    text = re.sub(r"\w+://[^\s)]+", lambda url: without_secrets(url[0]), str(error))
+    text = re.sub(r"\w+://[^\s)]+", lambda url: public_url(url[0]), str(error))
     text = re.sub(r"[\s│├└─]+", " ", text).removeprefix("Cannot solve the request because of: ")
     outer, *causes = text.strip().split(" Caused by: ")
     return ": ".join([outer, *causes[-1:]])[:600]

@@ -34,16 +34,19 @@ def official_image(wanted_os: str) -> str | None:
     return name and f"docker://{name}:{release or 'latest'}"
 
 
-def unpacked(image: str, cache_directory: Path, *, fetch: bool) -> Path | None:
+def unpacked(image: str, cache_directory: Path, *, fetch: bool, refresh: bool) -> Path | None:
     """The image as a directory, which needs neither FUSE nor root. None if it would have to be fetched."""
-    version = None
-    if image.startswith("/"):
-        if not os.access(image, os.R_OK):
+    if local := re.fullmatch(r"(/.*)|(?:docker|oci)-archive:(/[^:]*).*", image):
+        if not os.access(dated := Path(local[1] or local[2]), os.R_OK):
             raise VacuumError(f"cannot read the image {image}")
-        if Path(image).is_dir():
-            return Path(image)
-        version = Path(image).stat().st_mtime_ns
-    entry = cache.entry_for(cache_directory, [image, version])
+        if dated.is_dir():
+            return dated
+    else:  # A running command may be in the copy that there is, so a fresh one goes beside it.
+        dated = cache.entry_for(cache_directory, image).with_suffix(".refreshed")
+        if refresh and fetch:
+            dated.parent.mkdir(parents=True, exist_ok=True)
+            dated.touch()
+    entry = cache.entry_for(cache_directory, [image, dated.stat().st_mtime_ns if dated.exists() else None])
     if not (fetch or cache.is_built(entry)):
         return None
     return cache.obtain(entry, lambda target: _unpack(image, target))

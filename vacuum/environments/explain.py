@@ -1,8 +1,7 @@
 """A plan in words."""
 
-from transfer_plugins.urls import without_secrets
 from vacuum.environments.builder import Plan
-from vacuum.environments.request import Request, package_name
+from vacuum.environments.request import Request, package_name, public_url
 
 
 def explain(request: Request, plan: Plan) -> str:
@@ -14,7 +13,7 @@ def explain(request: Request, plan: Plan) -> str:
             lines[name] = f"{plan.native[name]}, which {holder} has"
         else:
             instead = f", in place of {holder}'s {plan.unfit[name]}" if name in plan.unfit else ""
-            lines[name] = f"{chosen[name]} from {without_secrets(request.channel)}{instead}"
+            lines[name] = f"{chosen[name]} from {public_url(request.channel)}{instead}"
     if plan.prefix:
         count = f"{len(plan.install)} package{'s' * (len(plan.install) > 1)}"
         lines["cache"] = f"{count} {'already in' if plan.is_cached else 'to install into'} {plan.prefix}"

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from transfer_plugins.urls import without_secrets
 from vacuum.errors import VacuumError
 
 DEFAULT_CHANNEL = "conda-forge"
@@ -48,6 +49,11 @@ class Environment(Struct, frozen=True):
     request: Request = Request()
     lock: tuple[Package, ...] | None = None
     format: int = LOCK_FORMAT
+
+
+def public_url(url: str) -> str:
+    """Without a login, or the token that conda's servers take in the path."""
+    return re.sub(r"\A(https?://[^/]+)/t/[^/]+", r"\1", without_secrets(url))
 
 
 def split_packages(text: str) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from vacuum.classads import without_macros
 from vacuum.errors import VacuumError
 
 CONFIG_DIR = Path(__file__).with_name("config")
+LIBEXEC_PLACES = ("libexec/condor", "lib/condor/libexec", "libexec")
 
 
 def program(name: str) -> Path:
@@ -21,7 +22,7 @@ def write_config(
 ) -> dict[str, str]:
     """Join the config files after the knobs that they refer to. Returns the variables that select it."""
     release = program("condor_status").parents[1]
-    places = [release / name for name in ("libexec/condor", "lib/condor/libexec", "libexec")]
+    places = [release / name for name in LIBEXEC_PLACES]
     libexec = next(filter(Path.is_dir, places), places[-1])
     whole = {"RELEASE_DIR": release, "LIBEXEC": libexec, "LOCAL_DIR": directory, **knobs}
     lines = [f"{name} = {without_macros(str(value))}" for name, value in whole.items()]

@@ -1,6 +1,5 @@
 """The order for a machine type's glide-ins, made on the submit host."""
 
-import re
 from pathlib import Path
 
 from vacuum.config.schema import MachineType
@@ -9,23 +8,18 @@ from vacuum.errors import VacuumError
 from vacuum.files import read_bounded
 from vacuum.glidein.order import Order
 from vacuum.glidein.settings import collector_port, request_of
+from vacuum.templates.tokens import read_idtokens
 
 MAX_FILE_BYTES = 2**20
-
-_TOKEN = re.compile(rb"eyJ[\w-]+\.[\w-]+\.[\w-]+")
 
 
 def order_for(machinetype: MachineType, cache: Path) -> bytes:
     pool, retire = machinetype.glidein_pool or "", machinetype.glidein_retire_seconds
     port = collector_port(pool) or 0
-    if not (tokens := _TOKEN.findall(_text(machinetype.glidein_token_file))):
-        raise VacuumError(
-            f"{machinetype.glidein_token_file} holds no IDTOKEN; make one with condor_token_create"
-        )
     return Order(
         role="htcondor-worker",
         address=pool,
-        secret=b"\n".join([*tokens, b""]),
+        secret=read_idtokens(Path(machinetype.glidein_token_file or "")),
         environment=resolve(request_of(machinetype), cache / "environments"),
         isolated=machinetype.glidein_isolation,
         reach=((port, port),),

@@ -2,14 +2,14 @@
 
 import errno
 import re
-import socket
 import time
 from collections.abc import Iterator
+from typing import cast
 
 import msgspec
-import requests
+from urllib3 import BaseHTTPResponse, HTTPResponse
 
-from transfer_plugins.failures import innermost
+from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.urls import without_secrets
 from vacuum import web
 from vacuum.errors import VacuumError
@@ -31,7 +31,7 @@ def download(url: str, source: Source, cached: Record | None) -> Record:
     except (VacuumError, BadImageError) as error:
         if cached:
             return source.save(msgspec.structs.replace(cached, checked=time.time()))
-        if isinstance(error, BadImageError) or _is_offline(innermost(error)):
+        if isinstance(error, BadImageError) or _is_offline(error.__cause__):
             raise
         raise ExperimentError(str(error)) from error
 
@@ -54,7 +54,7 @@ def _attempt(url: str, source: Source, cached: Record | None) -> Record:
     if offset and version:
         headers |= {"Range": f"bytes={offset}-", "If-Range": version}
     with web.get(url, headers, _STALL_SECONDS) as response:
-        status, validators = response.status_code, web.conditions(response)
+        status, validators = response.status, web.conditions(response)
         if status == 304 and cached:
             return source.save(msgspec.structs.replace(cached, checked=time.time()))
         if "Range" in headers and status in (206, 416):
@@ -65,7 +65,7 @@ def _attempt(url: str, source: Source, cached: Record | None) -> Record:
             total: int | None = int(rest[1])
         elif status == 200:
             source.begin(_version(validators))
-            total = response.raw.length_remaining
+            total = response.length_remaining
         else:
             raise VacuumError(f"cannot fetch {without_secrets(url)}: HTTP status {status}")
         source.append(_body(response), total)
@@ -80,18 +80,19 @@ def _version(validators: dict[str, str]) -> str:
     return tag if tag.startswith('"') else validators.get("If-Modified-Since", "")
 
 
-def _body(response: requests.Response) -> Iterator[bytes]:
-    response.raw.enforce_content_length = False  # The caller's message says more.
+def _body(response: BaseHTTPResponse) -> Iterator[bytes]:
+    cast(HTTPResponse, response).enforce_content_length = False  # The caller's message says more.
     deadline = time.monotonic() + 4 * _STALL_SECONDS
-    while chunk := response.raw.read1(2**20):
+    while chunk := response.read1(2**20):
         yield chunk
         deadline += len(chunk) / _SLOWEST_BYTES_PER_SECOND
         if time.monotonic() > deadline:
-            raise VacuumError(f"cannot fetch {without_secrets(response.url)}: the server is too slow")
+            raise TransferError(Cause.STALLED, "the server is too slow")
 
 
-def _is_offline(cause: BaseException) -> bool:
-    """No route, or no name server: the node's own network is at fault."""
-    if isinstance(cause, socket.gaierror):
-        return cause.errno == socket.EAI_AGAIN
-    return isinstance(cause, OSError) and cause.errno in (errno.ENETUNREACH, errno.ENETDOWN)
+def _is_offline(failure: BaseException | None) -> bool:
+    """No route, name server or proxy: the node's own network is at fault."""
+    return isinstance(failure, TransferError) and (
+        failure.cause in (Cause.NO_RESOLVER, Cause.NO_PROXY)
+        or failure.code in (errno.ENETUNREACH, errno.ENETDOWN)
+    )

@@ -10,8 +10,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa, utils
 
+from transfer_plugins.web import GRID_AUTHORITIES
 from vacuum.errors import VacuumError
-from vacuum.grid import GRID_AUTHORITIES
 from vacuum.images.contents import SIGNATURE_BYTES, BadImageError, Contents
 from vacuum.programs import find_program
 

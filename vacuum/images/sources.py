@@ -7,6 +7,7 @@ from pathlib import Path
 from transfer_plugins.urls import is_web_url, without_secrets
 from vacuum import site
 from vacuum.errors import VacuumError
+from vacuum.files import user_cache
 from vacuum.images import hold, on_node
 from vacuum.images.cache import Cache, Record
 from vacuum.images.contents import BadImageError, Contents, examine
@@ -14,7 +15,6 @@ from vacuum.machine import chirp
 from vacuum.machine.blame import ExperimentError
 from vacuum.machine.sandbox import Image, Sandbox, is_account
 from vacuum.machine.spec import Machine
-from vacuum.templates.fetch import user_cache
 from vacuum.transfers import is_plugin_url
 
 

@@ -69,8 +69,8 @@ def read_hint(machinetype: MachineType) -> Hint:
         return Hint(_idle_jobs(machinetype), now)
     url = without_secrets(machinetype.demand_url)
     with web.get(machinetype.demand_url, {"Cache-Control": "no-cache"}, _TIME_LIMIT_SECONDS) as response:
-        if response.status_code != 200:
-            raise VacuumError(f"{url} answers with status {response.status_code}")
+        if response.status != 200:
+            raise VacuumError(f"{url} answers with status {response.status}")
         body = web.read_body(response, MAX_BYTES, _TIME_LIMIT_SECONDS)
     if not (match := _HINT.fullmatch(body.decode("utf-8-sig", errors="replace").strip())):
         raise VacuumError(f"{url} does not give a number of tasks")

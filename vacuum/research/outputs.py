@@ -1,5 +1,6 @@
 """Unpack what a guest sent back."""
 
+import contextlib
 import hashlib
 import io
 import tarfile
@@ -20,7 +21,8 @@ def unpack_outputs(archive: Path, inputs: Path, results: Path) -> None:
     (results / "files").mkdir()
     try:
         with tarfile.open(inputs) as sent, tarfile.open(archive, "r:") as returned:
-            members = _changed(sent, returned)
+            whole, is_cut = _whole_members(returned, archive.stat().st_size)
+            members = _changed(sent, returned, whole)
             unusual = {member.name for member in members if member.issym() or member.isdev()}
             unusual |= {member.name for member in members if member.islnk() and member.linkname in unusual}
             plain = [member for member in members if member.name not in unusual]
@@ -32,14 +34,29 @@ def unpack_outputs(archive: Path, inputs: Path, results: Path) -> None:
             for member in members:
                 if member.name in unusual:
                     links.addfile(member, io.BytesIO())
+    if is_cut:
+        raise VacuumError("the guest's output was cut short; only the files that came whole are kept")
 
 
-def _changed(sent: tarfile.TarFile, returned: tarfile.TarFile) -> list[tarfile.TarInfo]:
+def _whole_members(archive: tarfile.TarFile, size: int) -> tuple[list[tarfile.TarInfo], bool]:
+    """Those before any cut, and whether there is one. Two empty blocks end an archive."""
+    members = []
+    with contextlib.suppress(tarfile.ReadError):
+        for member in archive:
+            if archive.offset > size:
+                break
+            members.append(member)
+    return members, archive.offset + 2 * tarfile.BLOCKSIZE > size
+
+
+def _changed(
+    sent: tarfile.TarFile, returned: tarfile.TarFile, members: list[tarfile.TarInfo]
+) -> list[tarfile.TarInfo]:
     """Size and time alone would miss `mv b a` for two inputs that were written together."""
     originals = {_fingerprint(member): member for member in sent.getmembers() if not member.isdir()}
     return [
         member
-        for member in returned.getmembers()
+        for member in members
         if not (original := originals.get(_fingerprint(member)))
         or _digest(sent, original) != _digest(returned, member)
     ]

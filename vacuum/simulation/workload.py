@@ -7,6 +7,7 @@ from typing import Annotated
 
 import msgspec
 
+from vacuum.config.values import did_you_mean
 from vacuum.errors import VacuumError
 from vacuum.files import read_bounded
 
@@ -32,6 +33,9 @@ def read_workload(path: Path) -> list[Burst]:
         header = next(rows, [])
         if any(header.count(column) != 1 for column in _COLUMNS):
             raise ValueError(f"the first row must name the columns {','.join(_COLUMNS)}")
+        for column in set(header).difference(Burst.__struct_fields__):
+            if column in ("type", "vmtype") or did_you_mean(column, ["machinetype"]):
+                raise ValueError(f"unknown column {column!r}; did you mean machinetype?")
         for row in rows:
             if any(row[len(header) :]):
                 raise ValueError("there are more values than columns")

@@ -1,15 +1,14 @@
 """A target's SSH key or token. HTCondor's helpers look for them in the account's home directory."""
 
 import os
-import shutil
 import socket
-import subprocess
 from pathlib import Path
 
 from vacuum import site
 from vacuum.account import find_account
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
+from vacuum.programs import run_program
 from vacuum.targets.registry import Target, directory_of
 
 _INCLUDE = f"Include {site.TARGET_DIR}/*/ssh_config\n"
@@ -59,8 +58,6 @@ def alias(target: Target) -> str:
 def set_up_login(target: Target) -> str:
     """Make the key unless there is one, and return its public half."""
     directory = directory_of(target.name)
-    if not shutil.which("ssh-keygen"):
-        raise VacuumError("ssh-keygen is missing; install OpenSSH's client")
     if not (directory / "key").exists():
         comment = f"vacuum-{target.name}@{socket.gethostname()}"
         _keygen("-q", "-t", "ed25519", "-N", "", "-C", comment, "-f", directory / "key")
@@ -86,11 +83,8 @@ def token_file(name: str) -> Path:
 
 def keep_token(name: str, token: bytes) -> None:
     in_home(".condor", "tokens.d")
-    write_atomically(token_file(name), token + b"\n", durable=True)
+    write_atomically(token_file(name), token, durable=True)
 
 
 def _keygen(*arguments: str | Path) -> str:
-    result = subprocess.run(["ssh-keygen", *arguments], capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise VacuumError(f"ssh-keygen failed: {' '.join(result.stderr.split())}")
-    return result.stdout
+    return run_program("ssh-keygen", "openssh-client", *arguments)

@@ -1,6 +1,7 @@
 """Keep one tarball of this installation for the targets. A process of its own, to spare the caller memory."""
 
 import fcntl
+import os
 import sys
 from pathlib import Path
 
@@ -17,7 +18,8 @@ def _pack() -> Path:
         path = directory / f"{fingerprint(contents := gather())}.tar.gz"
         if not path.exists():
             write_tarball(contents, directory / "draft")
-            for old in directory.glob("*.tar.gz"):
+            # Jobs that wait for another pool still name the last one.
+            for old in sorted(directory.glob("*.tar.gz"), key=os.path.getmtime)[:-1]:
                 old.unlink()
             (directory / "draft").replace(path)
     return path

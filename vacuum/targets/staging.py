@@ -1,5 +1,6 @@
 """The files that a type's jobs take to a target, and the outputs that come back."""
 
+import re
 import shutil
 import time
 from collections.abc import Collection
@@ -29,6 +30,6 @@ def sweep(root: Path, types: Collection[str], machine_ids: Collection[str]) -> N
         if directory.name not in types:
             shutil.rmtree(directory, ignore_errors=True)
         for output in directory.glob(f"{OUTPUT_PREFIX}*"):
-            _, submitted, machine_id = output.name.split(".", 2)
-            if machine_id not in machine_ids and time.time() - int(submitted) > _OUTPUT_SECONDS:
+            ours = re.fullmatch(r"([0-9]+)\.(.+)", output.name.removeprefix(OUTPUT_PREFIX))
+            if ours and ours[2] not in machine_ids and time.time() - int(ours[1]) > _OUTPUT_SECONDS:
                 output.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -31,11 +30,6 @@ class Fetched(msgspec.Struct, frozen=True):
 class _Copy(msgspec.Struct, frozen=True):
     content: bytes
     conditions: dict[str, str]
-
-
-def user_cache() -> Path:
-    """The cache of commands that people run by hand."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "htcondor-vacuum")
 
 
 def refuse_error_page(content: bytes) -> None:
@@ -100,8 +94,8 @@ def _from_web(url: str, kept: _Copy | None, seconds: float) -> _Copy:
     from vacuum import web  # Slow to import, and a node with a cached image may never need it.
 
     with web.get(url, kept.conditions if kept else {}, seconds) as response:
-        if response.status_code == 304 and kept:
+        if response.status == 304 and kept:
             return kept
-        if response.status_code != 200:
-            raise VacuumError(f"cannot fetch {without_secrets(url)}: HTTP status {response.status_code}")
+        if response.status != 200:
+            raise VacuumError(f"cannot fetch {without_secrets(url)}: HTTP status {response.status}")
         return _Copy(web.read_body(response, MAX_BYTES, seconds), web.conditions(response))

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import re
 import time
 from pathlib import Path
 
@@ -15,6 +16,13 @@ MAX_BYTES = 2**16
 
 class _Claims(msgspec.Struct):
     exp: float
+
+
+def read_idtokens(path: Path) -> bytes:
+    """HTCondor's own tokens, one a line, without the comments that their file may have."""
+    if not (tokens := re.findall(rb"eyJ[\w-]+\.[\w-]+\.[\w-]+", read_bounded(path, 2**20))):
+        raise VacuumError(f"{path} holds no IDTOKEN; make one with condor_token_create")
+    return b"\n".join([*tokens, b""])
 
 
 def read_token(path: Path) -> bytes:

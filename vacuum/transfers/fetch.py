@@ -53,7 +53,7 @@ def check_tree(url: str, settings: Mapping[str, str]) -> None:
 
 def read_document(url: str, limit: int, seconds: float) -> bytes:
     """One attempt, as the caller has the last good copy and will ask again."""
-    limits = {"DEADLINE_SECONDS": str(seconds), "ATTEMPTS": "1", "CACHE_MB": "0"}
+    limits = {"DEADLINE_SECONDS": str(seconds), "ATTEMPTS": "1", "CACHE_MB": "0", "MOST_BYTES": str(limit)}
     settings = {f"{plugin}_{name}": limits[name] for plugin in ("PARROT", "GLOBUS") for name in limits}
     with tempfile.TemporaryDirectory() as directory:
         fetch(url, document := Path(directory, "document"), plugin_settings(None) | settings)

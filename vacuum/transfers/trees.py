@@ -47,7 +47,7 @@ def with_trees(
 def plugin_settings(sandbox: Sandbox | None) -> dict[str, str]:
     """The site's, from the slot's ad, or for a machine that is run by hand those of the environment."""
     prefixes = ("PARROT_", "GLOBUS_", "X509_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "_CONDOR_CREDS")
-    settings = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+    settings = {name: value for name, value in os.environ.items() if name.upper().startswith(prefixes)}
     if sandbox and (slot := sandbox.job_directory / ".machine.ad").exists():
         return settings | {"_CONDOR_MACHINE_AD": str(slot)}
     personal = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
