@@ -4,6 +4,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.docker
 
 # This test's own stand-in for anything on the node's link.
 LINK_LOCAL = "169.254.7.7"
+SECOND_ADDRESS = "203.0.113.77"
 # The end of a sweep that found the machine alive, and then the start of the next.
 SWEEP_LATE = """
 import pathlib, sys
@@ -56,7 +58,8 @@ def command(engine, directory, script, **keys):
 @pytest.fixture(scope="module")
 def seen(engine):
     """What one guest says that it sees."""
-    run("ip", "address", "replace", f"{LINK_LOCAL}/32", "dev", "lab0")
+    for address in (LINK_LOCAL, SECOND_ADDRESS):
+        run("ip", "address", "replace", f"{address}/32", "dev", "lab0")
     Path("/cvmfs/sw.example.org").mkdir(parents=True, exist_ok=True)
     with socket.create_server(("0.0.0.0", 0)) as service, tempfile.TemporaryDirectory() as directory:
         script = f"""
@@ -67,7 +70,7 @@ def seen(engine):
                 features=$(writes /etc/jobfeatures/x) template=$(writes /user_data) \\
                 software=$(writes /cvmfs/x) bind=$(writes /a:b/x) \\
                 outside=$(reaches {EXPERIMENT_ADDRESS}) loopback=$(reaches 127.0.0.1) \\
-                node=$(reaches 192.0.2.1) link=$(reaches {LINK_LOCAL}) \\
+                node=$(reaches 192.0.2.1) link=$(reaches {LINK_LOCAL}) second=$(reaches {SECOND_ADDRESS}) \\
                 gateway=$(reaches $(ip route | awk '/^default/ {{ print $3 }}'))
             mkdir -m 700 /a:b/private && chown 77 /a:b/private && touch /a:b/private/file
             umask 077; say 200 Done"""
@@ -87,7 +90,14 @@ def test_only_its_own_directories_are_writable(seen):
 
 
 def test_it_reaches_only_the_outside_world(seen):
-    expected = {"outside": "yes", "loopback": "no", "node": "no", "link": "no", "gateway": "no"}
+    expected = {
+        "outside": "yes",
+        "loopback": "no",
+        "node": "no",
+        "link": "no",
+        "gateway": "no",
+        "second": "no",
+    }
     assert seen.items() >= expected.items()
 
 
@@ -128,6 +138,9 @@ def test_a_guest_whose_supervisor_has_died_keeps_its_container_until_its_console
         wait_for(lambda: processes("^sleep 656") or machine.poll())
         machine.kill()
     (path,) = {container.labels[LABEL] for container in engine.containers.list()}
-    assert run("python", "-Pc", SWEEP_LATE, path, user="vacuum").stdout == "[] last words\n"
+    assert (
+        run("runuser", "-u", "vacuum", "--", sys.executable, "-Pc", SWEEP_LATE, path).stdout
+        == "[] last words\n"
+    )
     assert not engine.containers.list(all=True)
     shutil.rmtree(Path(path).parents[1])

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.pool
 
 # This test's own stand-in for anything on the node's link, such as a cloud's metadata service.
 LINK_LOCAL = "169.254.7.7"
+SECOND_ADDRESS = "203.0.113.77"
 
 
 def test_a_guest_sees_only_the_outside_world(start_pool, image):
@@ -23,7 +24,8 @@ def test_a_guest_sees_only_the_outside_world(start_pool, image):
     wait_for(lambda: processes("^sleep 622"))
     assert list(Path("/var/lib/condor/execute").rglob("neighbours-file"))
 
-    run("ip", "address", "replace", f"{LINK_LOCAL}/32", "dev", "lab0")
+    for address in (LINK_LOCAL, SECOND_ADDRESS):
+        run("ip", "address", "replace", f"{address}/32", "dev", "lab0")
     with socket.create_server(("0.0.0.0", 0)) as service:
         port = service.getsockname()[1]
         socket.create_connection((LINK_LOCAL, port)).close()
@@ -31,6 +33,7 @@ def test_a_guest_sees_only_the_outside_world(start_pool, image):
             reaches() {{ nc -w 2 $1 {port} -e true && echo yes || echo no; }}
             say 300 outside=$(reaches {EXPERIMENT_ADDRESS}) loopback=$(reaches 127.0.0.1) \\
                 node=$(reaches 192.0.2.1) gateway=$(reaches 192.0.2.254) link=$(reaches {LINK_LOCAL}) \\
+                second=$(reaches {SECOND_ADDRESS}) \\
                 processes=$(ps | grep -c -e 'sleep 62[2]' -e 'condo[r]_') \\
                 files=$(find / -path /proc -prune -o -path /sys -prune -o \\
                     \\( -name neighbours-file -o -name .job.ad \\) -print | wc -l) \\
@@ -39,6 +42,6 @@ def test_a_guest_sees_only_the_outside_world(start_pool, image):
         """
         pool.configure(neighbour, pool.machinetype("curious", script, **contained))
         assert outcome(pool.first_ended("curious")) == (
-            "300 outside=yes loopback=no node=no gateway=no link=no "
+            "300 outside=yes loopback=no node=no gateway=no link=no second=no "
             "processes=0 files=0 environment=0 capabilities=0"
         )

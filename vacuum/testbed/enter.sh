@@ -49,14 +49,15 @@ hash -r
 umount -l /.host
 rmdir /.host
 
-# eth0 is the pool's address. lab0 is "the outside world", where experiments' servers listen.
+# eth0 is the pool's address. lab0 is "the outside world", where experiments' servers listen. That is only a
+# route, because guests cannot reach any address that an interface of their node has.
 ip -batch - <<'END'
 link set lo up
 link add eth0 type veth peer name lab0
 address add 192.0.2.1/24 dev eth0
-address add 198.51.100.1/24 dev lab0
 link set eth0 up
 link set lab0 up
+route add local 198.51.100.0/24 dev lab0
 route add default via 192.0.2.254
 END
 hostname testbed.example.org

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from vacuum.addresses import own_addresses
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes.spawn import spawn
 from vacuum.machine.sandbox import Sandbox
@@ -36,14 +37,16 @@ class Ports(Struct, frozen=True):
 
     def rules(self) -> str:
         """The guest has the node's address as its own, so connections meant for the node are diverted."""
+        node = own_addresses()  # To its services, a guest's connection would seem to be the node's own.
         if not (self.listen or self.reach):
-            return firewall([_RESOLVER])
+            return firewall([_RESOLVER], node)
         own = "".join(f"tcp dport {port} return; " for port in self.listen)
         local = "fib daddr type local ip daddr != 127.0.0.0/8"
         diverted = "".join(f"{local} tcp dport {low}-{high} dnat to {_NODE}; " for low, high in self.reach)
-        accepted = [f"ip daddr {_NODE} ct {state}" for state in ("status dnat", "direction reply")]
+        accepted = [f"ip daddr {_NODE} ct status dnat", "ct direction reply"]
+        accepted += [f"{_to(address)} tcp dport {low}-{high}" for address in node for low, high in self.reach]
         return (
-            firewall([_RESOLVER], accepted=accepted)
+            firewall([_RESOLVER], node, accepted)
             + f"; table ip node {{ chain output {{ type nat hook output priority -100; {own}{diverted}}}; }}"
         )
 
@@ -85,16 +88,12 @@ def firewall(name_servers: Iterable[str], closed: Iterable[str] = (), accepted: 
     A cloud's metadata service hands out the node's own credentials. A route would not do in place of this
     filter, because a socket that is bound to a device ignores routes.
     """
-
-    def to(address: str) -> str:
-        return f"{'ip6' if ':' in address else 'ip'} daddr {address}"
-
     rules = [
         "oif lo accept",
         "icmpv6 type { nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert } accept",
         *(f"{match} accept" for match in accepted),
-        *(f"{to(server)} th dport 53 accept" for server in name_servers),
-        *(f"{to(network)} reject" for network in ("169.254.0.0/16", "fd00:ec2::254", *closed)),
+        *(f"{_to(server)} th dport 53 accept" for server in name_servers),
+        *(f"{_to(network)} reject" for network in ("169.254.0.0/16", "fd00:ec2::254", *closed)),
     ]
     chain = "; ".join(["type filter hook output priority 0", *rules])
     return f"table inet guest {{ chain output {{ {chain}; }}; }}"
@@ -107,6 +106,10 @@ def resolver_config() -> str:
         lines = Path("/etc/resolv.conf").read_text().splitlines()
     kept = [line for line in lines if line.startswith(("search", "domain", "options"))]
     return "\n".join([f"nameserver {_RESOLVER}", *kept, ""])
+
+
+def _to(address: str) -> str:
+    return f"{'ip6' if ':' in address else 'ip'} daddr {address}"
 
 
 def _connect(pid: int, ports: Ports) -> None:

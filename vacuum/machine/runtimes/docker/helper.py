@@ -7,7 +7,6 @@ import contextlib
 import io
 import ipaddress
 import re
-import socket
 import tarfile
 import tempfile
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ import requests
 from docker.models.containers import Container
 from docker.types import Mount
 
-from vacuum.addresses import main_address
+from vacuum.addresses import own_addresses
 from vacuum.errors import VacuumError
 from vacuum.machine.runtimes.docker.wire import innermost, require_socket
 from vacuum.machine.runtimes.isolation import firewall
@@ -56,7 +55,7 @@ def start_network(client: docker.DockerClient, entry: Entry, hostname: str) -> C
     holder.start()
     holder.reload()
     # The engine's bridge has the node on it, and every other container.
-    closed = _own_addresses()
+    closed = own_addresses()
     for network in holder.attrs["NetworkSettings"]["Networks"].values():
         for address, length in (("IPAddress", "IPPrefixLen"), ("GlobalIPv6Address", "GlobalIPv6PrefixLen")):
             if network.get(address):
@@ -145,13 +144,3 @@ def _skeleton() -> bytes:
             link.type, link.linkname = tarfile.SYMTYPE, f"usr/{name}"
             image.addfile(link)
     return archive.getvalue()
-
-
-def _own_addresses() -> list[str]:
-    found = set[str | int]()
-    with contextlib.suppress(VacuumError, OSError):
-        found.add(main_address())
-    with contextlib.suppress(OSError):
-        found |= {address[0] for *_, address in socket.getaddrinfo(socket.gethostname(), None)}
-    addresses = map(ipaddress.ip_address, found)
-    return [str(address) for address in addresses if not (address.is_loopback or address.is_link_local)]
