@@ -25,6 +25,7 @@ def launch(command: list[str], *, pool: bool, test_tools: bool) -> int:
             "HOME": "/root",
             "LANG": "C.UTF-8",
             "VACUUM_TESTBED_CACHE": str(rootfs.CACHE),
+            "VACUUM_TESTBED_CONDOR": rootfs.CONDOR_RELEASE,
         }
         enter = [
             rootfs.HERE / "enter.sh",

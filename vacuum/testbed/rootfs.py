@@ -12,7 +12,13 @@ from pathlib import Path
 from vacuum.errors import VacuumError
 from vacuum.testbed import project
 
+CONDOR_RELEASE = os.environ.get("VACUUM_TESTBED_CONDOR") or "forky"
+"""The Debian release whose HTCondor is installed."""
+
 CACHE = Path(os.environ.get("VACUUM_TESTBED_CACHE", "/var/cache/htcondor-vacuum-testbed")).resolve()
+if CONDOR_RELEASE == "trixie":
+    # A testbed within a testbed is given the name with its suffix.
+    CACHE = Path(str(CACHE).removesuffix("-trixie") + "-trixie")
 ROOTFS = CACHE / "rootfs"
 HERE = Path(__file__).resolve().parent
 
@@ -26,6 +32,8 @@ _MOUNT_AND_CHROOT = 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev"
 
 def ensure(*, test_tools: bool, slow: bool = False) -> None:
     """Run each build step that this root filesystem has not had yet."""
+    if CONDOR_RELEASE not in {"forky", "trixie"}:
+        raise VacuumError(f"VACUUM_TESTBED_CONDOR must be forky or trixie, not {CONDOR_RELEASE!r}")
     packages = _PACKAGES + (project.listed_packages() if test_tools else [])
     requirements = project.python_requirements(test_tools=test_tools)
     build = [
@@ -38,8 +46,10 @@ def ensure(*, test_tools: bool, slow: bool = False) -> None:
         (HERE / "build.sh").read_text(),
         "build",
     ]
-    steps = {
-        "Debian's base system": ["sh", "-euc", (HERE / "bootstrap.sh").read_text(), "bootstrap", str(ROOTFS)],
+    steps = {"Debian's base system": _on_the_host("bootstrap")}
+    if CONDOR_RELEASE == "trixie":
+        steps["Debian 13 as the source of HTCondor"] = _on_the_host("trixie")
+    steps |= {
         "HTCondor and other Debian packages": [*build, "debian", *packages],
         "Python libraries": [*build, "python", project.python_pins(), *requirements],
         "Apptainer": [*build, "apptainer"],
@@ -59,6 +69,10 @@ def ensure(*, test_tools: bool, slow: bool = False) -> None:
             if not stamp.exists():
                 _run_step(title, command)
                 stamp.touch()
+
+
+def _on_the_host(script: str) -> list[str]:
+    return ["sh", "-euc", (HERE / f"{script}.sh").read_text(), script, str(ROOTFS)]
 
 
 def _run_step(title: str, command: list[str]) -> None:
