@@ -20,6 +20,8 @@ def test_two_groups_get_their_quotas_beside_ordinary_jobs(start_pool):
         SLOT_TYPE_1 = cpus=1
         SLOT_TYPE_1_PARTITIONABLE = false
         NUM_SLOTS_TYPE_1 = 16
+        # The startd reports a claim a second late, and a cycle that comes sooner forgets the match.
+        NEGOTIATOR_CYCLE_DELAY = 5
     """)
     pool.submit("executable = /bin/sleep\narguments = 600\naccounting_group = group_local\nqueue 20")
     keys = {"fizzle_seconds": 2, "htcondor_max_idle_jobs": 10}
