@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import run, wait_for
-from tests.support.pool import outcome
+from tests.support.pool import condor_version, outcome
 
 pytestmark = pytest.mark.pool
 
@@ -22,6 +22,7 @@ def test_the_sites_hooks_and_ordinary_jobs_are_untouched(start_pool, image, knob
     CALLS.chmod(0o666)
     Path("/srv/post").mkdir(exist_ok=True)
     Path("/srv/post").chmod(0o777)
+    Path("/srv/post/ran").unlink(missing_ok=True)
     pool = start_pool(f"""
         {knob} = SITE
         SITE_HOOK_PREPARE_JOB = {HOOK}-prepare
@@ -51,7 +52,8 @@ def test_the_sites_hooks_and_ordinary_jobs_are_untouched(start_pool, image, knob
 
         wait_for(lambda: pool.history('Owner == "user"'))
         assert (pool.directory / "id.out").read_text() == "nobody\n"
-        assert not Path("/srv/post/ran").exists()
+        # Before 25.11 HTCondor runs every job's PostCmd, with or without the vacuum.
+        assert Path("/srv/post/ran").exists() == (condor_version() < (25, 11))
         calls = CALLS.read_text().splitlines()
         assert calls.count('prepare site-argument vacuum "vacuum"') == 1
         assert calls.count('prepare site-argument nobody "user"') == 1

@@ -22,6 +22,11 @@ def outcome(ad):
     return f"{ad['ChirpShutdownCode']} {ad['ChirpShutdownMessage']}"
 
 
+def condor_version():
+    """The daemons' version, which need not be the library's."""
+    return tuple(map(int, run("condor_version").stdout.split()[1].split(".")))
+
+
 class SitePool(Pool):
     def start(self):
         CONFIG.unlink(missing_ok=True)
