@@ -1,5 +1,6 @@
 """The testbed, started from within the testbed."""
 
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -37,3 +38,9 @@ def test_it_says_that_it_needs_root():
     result = run("python", "-Pm", "vacuum.testbed", "true", user="user", check=False)
     assert result.returncode == 1
     assert "the testbed needs root" in result.stderr
+
+
+def test_it_refuses_a_release_that_it_does_not_know():
+    result = run(TESTBED, "true", env=os.environ | {"VACUUM_TESTBED_CONDOR": "bookworm"}, check=False)
+    assert result.returncode == 1
+    assert "must be forky or trixie, not 'bookworm'" in result.stderr
