@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.support import manual
 from tests.support.commands import run, wait_for
 from vacuum.testbed.pool import EXPERIMENT_ADDRESS
 
@@ -36,7 +37,6 @@ ALLOW_WRITE = user@vo
 ALLOW_DAEMON = user@vo
 ALLOW_NEGOTIATOR = user@vo
 ALLOW_ADMINISTRATOR = user@vo
-ALLOW_ADVERTISE_STARTD = glidein@vo
 NEGOTIATOR_INTERVAL = 2
 NEGOTIATOR_CYCLE_DELAY = 1
 NEGOTIATOR_MIN_INTERVAL = 1
@@ -55,6 +55,7 @@ class ExperimentPool:
         (self.directory / "key").write_text(os.urandom(32).hex())
         (self.directory / "key").chmod(0o600)
         knobs = f"LOCAL_DIR = {self.directory}\nNETWORK_INTERFACE = {EXPERIMENT_ADDRESS}\n"
+        knobs += manual.block("experiments", "ALLOW_ADVERTISE_STARTD")
         (self.directory / "config").write_text(f"{knobs}SHARED_PORT_PORT = {port}{CONFIG}")
         run("chown", "-R", "user:", self.directory)
         self._environment = os.environ | {
@@ -83,10 +84,10 @@ class ExperimentPool:
     def run(self, *command, **options):
         return run(*command, user="user", env=self._environment, **options)
 
-    def token_file(self, identity="glidein@vo"):
-        path = self.directory / f"{identity}.token"
-        limits = ("-authz", "ADVERTISE_STARTD", "-authz", "READ")
-        path.write_text(self.run("condor_token_create", "-identity", identity, *limits).stdout)
+    def token_file(self, name="glidein"):
+        path = self.directory / f"{name}.token"
+        names = {"glidein": name, "DOMAIN": "vo", "example.token": path}
+        self.run("sh", "-ec", manual.command("experiments", "condor_token_create", names))
         return path
 
     def forged_token_file(self):

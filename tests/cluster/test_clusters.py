@@ -11,6 +11,7 @@ import pytest
 
 from tests.cluster.channel import Channel
 from tests.cluster.clusters import Cluster, add_account, start_site
+from tests.support import manual
 from tests.support.commands import processes, run, vacuum, wait_for
 from vacuum import site
 from vacuum.policy.backoff import Mode
@@ -35,7 +36,7 @@ def scene(start_pool):
     damaged.unlink()
     for cluster in (brief, broken, homeless, theirs):
         cluster.create("--wait", "0")
-    ours.create()
+    manual.run("clusters", "vacuum cluster create fit", {"fit": "ours"}, cwd=pool.directory)
     channel.add("greet", "2.0")
     yield types.SimpleNamespace(**locals())
     Path("/etc/condor/tokens.d/ours").unlink(missing_ok=True)
@@ -52,7 +53,21 @@ def head_process(cluster):
 
 
 def test_a_members_job_runs_with_the_versions_chosen_at_creation(scene):
-    assert scene.ours.run_job("greet") == "greet-1.0"
+    (home := scene.pool.directory / "member").mkdir()
+    home.chmod(0o777)
+    (home / "job.sub").write_text("shell = greet\noutput = out\nqueue\n")
+    member = {"user": "user", "cwd": home}
+    typed = manual.command("clusters", "condor_submit job.sub")
+    submitted = manual.run("clusters", "vacuum cluster shell fit", {"fit": "ours"}, input=typed, **member)
+    assert "1 job(s) submitted to cluster 1." in submitted.stdout
+
+    def in_the_cluster(command):
+        names = {"NAME": "ours", "COMMAND": command}
+        return manual.run("clusters", "vacuum cluster shell NAME", names, optional=True, **member).stdout
+
+    wait_for(lambda: in_the_cluster("condor_q 1 -af JobStatus") == "4\n", 120)
+    in_the_cluster("condor_transfer_data 1")
+    assert (home / "out").read_text() == "greet-1.0\n"
 
 
 def test_it_grows_to_its_size(scene):
@@ -60,8 +75,8 @@ def test_it_grows_to_its_size(scene):
     listed = {row["name"]: row for row in json.loads(vacuum("cluster", "list", "--json").stdout)}
     assert (listed["ours"]["stage"], listed["ours"]["running"]) == ("running", 2)
     assert scene.ours.show()["trouble"] is None
-    assert "2 of 2" in vacuum("cluster", "show", "ours").stdout
-    assert "2 of 2" in vacuum("cluster", "list").stdout
+    assert "2 of 2" in manual.run("clusters", "vacuum cluster show", {"NAME": "ours"}, user="other").stdout
+    assert "2 of 2" in manual.run("clusters", "vacuum cluster list", user="other").stdout
 
 
 def test_a_name_is_taken_once(scene):
@@ -141,7 +156,7 @@ def test_a_lost_worker_is_replaced_across_a_restart_of_the_reconciler(scene):
 
 def test_shrinking_keeps_the_oldest_worker(scene):
     oldest = min(scene.ours.running("worker"), key=lambda ad: ad["JobStartDate"])
-    vacuum("cluster", "resize", "ours", "1")
+    manual.run("clusters", "vacuum cluster resize", {"NAME": "ours", "SIZE": 1}, user="vacuum")
     wait_for(lambda: len(scene.ours.running("worker")) == 1)
     assert scene.ours.running("worker")[0]["GlobalJobId"] == oldest["GlobalJobId"]
 
@@ -197,7 +212,7 @@ def test_a_record_of_a_later_format_is_refused_and_harms_no_other(scene):
 def test_deleting_leaves_no_job_process_route_or_credential(scene):
     for name in ("theirs", "broken", "homeless"):
         vacuum("cluster", "delete", name, "--wait", "0")
-    vacuum("cluster", "delete", "ours")
+    manual.run("clusters", "vacuum cluster delete", {"NAME": "ours"})
     assert scene.ours.jobs() == []
     wait_for(lambda: vacuum("cluster", "list", "--json", check=False).stdout.strip() == "[]")
     wait_for(lambda: not list(site.CLUSTER_DIR.glob("[a-z]*")))

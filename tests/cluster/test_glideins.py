@@ -43,7 +43,7 @@ def scene(start_pool):
             glidein("good", htcondor_cpus=2, htcondor_memory=3000, htcondor_max_machines=1,
                     glidein_config_file=pool.directory / "extra", **packages),
             glidein("forged", glidein_token_file=forged),
-            glidein("unentitled", glidein_token_file=experiment.token_file("other@vo")),
+            glidein("unentitled", glidein_token_file=experiment.token_file("other")),
             glidein("unreachable", glidein_pool=experiment.address.replace(":9700", ":9701")),
             glidein("black-hole", glidein_check_file=pool.directory / "check"),
             glidein("other-os", environment_os="crayos 9"),

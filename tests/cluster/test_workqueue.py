@@ -3,6 +3,7 @@
 import pytest
 
 from tests.cluster.clusters import CHANNEL, Cluster, start_site
+from tests.support import manual
 from tests.support.commands import vacuum
 
 pytestmark = pytest.mark.cluster
@@ -20,7 +21,7 @@ result.txt: a.txt b.txt
 @pytest.fixture(scope="module")
 def cluster(start_pool):
     cluster = Cluster(start_site(start_pool), "flow", middleware="Work Queue", channel=CHANNEL)
-    cluster.create()
+    manual.run("clusters", "vacuum cluster create FILE", {"FILE": cluster.file})
     yield cluster
     vacuum("cluster", "delete", "flow")
 

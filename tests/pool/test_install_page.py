@@ -1,19 +1,23 @@
 """The install page's own commands, on three hosts of a pool with routes, slot users and hooks of its own."""
 
-import re
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from tests.support import manual
 from tests.support.commands import run, wait_for
 from tests.support.hosts import DOMAIN, Host
 
 pytestmark = pytest.mark.pool
 
-ROOT = Path(__file__).parents[2]
-INSTALL, UNINSTALL = (ROOT / "docs/install.md").read_text().split("## Uninstalling")
-SPEED = (ROOT / "vacuum/testbed/pool.conf").read_text().partition("# The machines here")[2].partition("\n")[2]
+*INSTALL, UNINSTALL = manual.blocks("install", "# on ")
+SPEED = (
+    (manual.ROOT / "vacuum/testbed/pool.conf")
+    .read_text()
+    .partition("# The machines here")[2]
+    .partition("\n")[2]
+)
 COMMON = f"CONDOR_HOST = manager.{DOMAIN}\nUID_DOMAIN = {DOMAIN}\nENABLE_IPV6 = false\n{SPEED}"
 ROLES = {
     "manager": "use role : CentralManager",
@@ -34,11 +38,11 @@ ROLES = {
 SETTINGS = "condor_config_val -dump | grep -v -E '^#|^(P?PID|RANDOM|DETECTED)'"
 
 
-def follow(page, hosts):
-    """Run each block of the page that says where it is to be run."""
+def follow(blocks, hosts):
+    """Run each block on the hosts that its first line names."""
     printed = ""
-    for where, script in re.findall(r"```sh\n# on (.*?)\n(.*?)```", page, re.DOTALL):
-        for name in where.split(" and "):
+    for script in blocks:
+        for name in script.splitlines()[0].removeprefix("# on ").split(" and "):
             printed += hosts[name].shell(script).stdout
     return printed
 
@@ -93,7 +97,8 @@ def install(hosts, image):
 def test_a_machine_runs_on_the_worker_under_its_own_account(site):
     assert "The configuration is sound. Machine types: example" in site.printed
     message = f"300 Ran as {run('id', '-u', 'vacuum').stdout.strip()}"
-    assert wait_for(lambda: message in site.submit.shell("vacuum why example").stdout, 150)
+    why = manual.command("install", "vacuum why TYPE", {"TYPE": "example"})
+    assert wait_for(lambda: message in site.submit.shell(why).stdout, 150)
     assert site.worker.shell("cat /run/site-hook-calls").stdout == "vacuum\n"
 
 
@@ -112,7 +117,7 @@ def test_the_shell_completes_machine_types(site):
 
 
 def test_uninstalling_restores_the_pool(site):
-    follow(UNINSTALL, site.hosts)
+    follow([UNINSTALL], site.hosts)
     assert {name: host.shell(SETTINGS).stdout for name, host in site.hosts.items()} == site.before
     for host in (site.submit, site.worker):
         wait_for(lambda host=host: host.shell("pgrep -f 'bin/[v]acuum'", check=False).returncode == 1)

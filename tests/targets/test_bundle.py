@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import run, vacuum
+from tests.support import manual
+from tests.support.commands import run
 from vacuum import __version__
 from vacuum.demo.image import build_image
 from vacuum.targets.access import START_SCRIPT
@@ -43,14 +44,17 @@ def bare_system():
         )
 
 
-def make(kind, directory):
-    return Path(vacuum("bundle", "--format", kind, "--output", directory).stdout.strip())
-
-
 @pytest.fixture(scope="module")
 def tarball():
     with tempfile.TemporaryDirectory() as directory:
-        yield make("tar.gz", directory)
+        yield Path(directory, manual.run("packages", "vacuum bundle", cwd=directory).stdout.strip())
+
+
+@pytest.fixture(scope="module")
+def dist():
+    with tempfile.TemporaryDirectory() as directory:
+        manual.run("packages", "vacuum bundle --format", cwd=directory)
+        yield Path(directory, "dist")
 
 
 @pytest.fixture(scope="module")
@@ -96,15 +100,21 @@ def test_a_cache_that_another_account_owns_is_not_trusted(public_path):
 
 
 @pytest.mark.slow
+def test_one_command_makes_all_three_formats(dist):
+    assert sorted(path.suffix for path in dist.iterdir()) == [".deb", ".gz", ".rpm"]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "install", "remove"),
+    ("install", "remove"),
     [
-        ("deb", "dpkg --install", "dpkg --remove"),
-        ("rpm", "rpm --nodeps --install", "rpm --erase"),
+        (manual.command("packages", "apt install"), "dpkg --remove"),
+        ("rpm --nodeps --install ./htcondor-vacuum-*.rpm", "rpm --erase"),
     ],
+    ids=["deb", "rpm"],
 )
-def test_a_package_installs_runs_and_leaves_nothing(kind, install, remove, public_path):
-    run(*install.split(), make(kind, public_path))
+def test_a_package_installs_runs_and_leaves_nothing(dist, install, remove, public_path):
+    manual.shell(install, cwd=dist)
     try:
         assert __version__ in run("/usr/bin/vacuum", "--version", user="user").stdout
         (public_path / "config.d").mkdir()

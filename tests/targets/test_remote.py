@@ -11,9 +11,10 @@ import pytest
 
 from tests.cluster.clusters import Cluster
 from tests.cluster.experiment import ExperimentPool
+from tests.support import manual
 from tests.support.commands import run, vacuum, wait_for
 from tests.support.pool import outcome
-from tests.support.slurm import HOME, LOGIN, QUICK_GRID, add_ssh_target, slurm_jobs, slurm_site
+from tests.support.slurm import HOME, LOGIN, QUICK_GRID, authorize, slurm_jobs, slurm_site
 from vacuum import site
 from vacuum.pressure.state import load_state
 
@@ -37,12 +38,18 @@ def pool(start_pool):
 
 @pytest.fixture(scope="module")
 def first_attempt(pool):
-    return add_ssh_target("campus")
+    """It has no login yet."""
+    names = {"ann@login.example.edu": LOGIN, "short": "main"}
+    first = manual.run("targets", "vacuum target add campus", names, check=False)
+    authorize(first.stdout)
+    manual.run("targets", "vacuum target check", {"NAME": "campus"})
+    return first
 
 
 @pytest.fixture(scope="module")
 def scenario(pool, first_attempt, image):
-    vacuum("target", "add", "here", "--batch", "slurm", "--max-job-seconds", 600, "--core-hours", 0.3)
+    options = "--batch slurm --max-job-seconds 600 --core-hours 0.3"
+    manual.run("targets", "vacuum target add NAME", {"NAME": "here", "...": options})
     vacuum("target", "add", "stalled", "--batch", "slurm", "--queue", "stalled", "--full-seconds", 5)
     vacuum("target", "add", "typo", "--batch", "slurm", "--queue", "nonesuch")
     vacuum("target", "add", "dead", "--batch", "slurm", "--login", "guest@127.0.0.1:2223", check=False)
@@ -74,6 +81,12 @@ def verdicts(name):
     return [f"{job}: JobFailureTest is true" in log for job in finished]
 
 
+def targets():
+    return json.loads(
+        manual.run("targets", "vacuum target list [--json]", optional=True, user="user").stdout
+    )["targets"]
+
+
 def why(name):
     return json.loads(vacuum("why", name, "--json").stdout)
 
@@ -82,7 +95,10 @@ def test_adding_a_target_shows_its_key_and_says_why_the_login_fails(first_attemp
     assert re.fullmatch(r"ssh-ed25519 \S+ vacuum-campus@testbed.example.org\n", first_attempt.stdout)
     assert first_attempt.returncode == 1
     assert re.search(f"cannot log in to {LOGIN}: .*Permission denied", first_attempt.stderr)
-    assert vacuum("target", "key", "campus").stdout == first_attempt.stdout
+    shown = manual.output("targets", "vacuum target add campus", {"ann@login.example.edu": LOGIN})
+    assert first_attempt.stderr.startswith(shown.partition("ssh-ed25519")[0])
+    key = manual.run("targets", "vacuum target key", {"NAME": "campus"}, user="user")
+    assert key.stdout == first_attempt.stdout
     assert run("cat", site.TARGET_DIR / "campus/key", user="user", check=False).returncode
 
 
@@ -122,10 +138,10 @@ def test_core_hours_are_counted_and_capped(pool, scenario):
     seconds = ended(pool, "capped")["RemoteWallClockTime"]
 
     def used():
-        return json.loads(vacuum("target", "list", "--json").stdout)["targets"]["here"]["core_hours_used"]
+        return targets()["here"]["core_hours_used"]
 
     assert wait_for(lambda: used() == pytest.approx(seconds / 3600))
-    vacuum("target", "set", "here", "--core-hours", 0.167)
+    manual.run("targets", "vacuum target set NAME", {"NAME": "here", "...": "--core-hours 0.167"})
     assert "target here: its 0.167 core-hours leave no room" in wait_for(lambda: pool.state("capped").fault)
 
 
@@ -148,7 +164,7 @@ def test_an_unreachable_target_gives_its_cause_and_backs_off(pool, scenario):
     backoff = load_state(site.PRESSURE_DIR).targets["dead"]
     assert backoff.until - backoff.since == pytest.approx(6 * 2 ** (backoff.failures - 1))
     assert re.match("target dead: cannot log in to .*Connection refused", why("stuck")["detail"])
-    assert "Connection refused" in vacuum("target", "list").stdout
+    assert "Connection refused" in manual.run("troubleshooting", "vacuum target list").stdout
     assert pool.queue('VacuumTarget == "dead"') == pool.history('VacuumTarget == "dead"') == []
 
 
@@ -158,6 +174,18 @@ def test_a_type_passes_over_an_unreachable_target(pool, scenario):
 
 def test_a_misspelt_target_harms_only_its_type(pool, scenario):
     assert "no target is named 'campsu'; did you mean campus?" in why("misspelt")["detail"]
+
+
+def test_a_group_names_targets_or_groups_with_an_order(scenario):
+    manual.run("targets", "vacuum target group hpc", {"national": "here"})
+    names = {"NAME": "all", "MEMBER...": "local hpc", "fill|balance": "fill"}
+    manual.run("targets", "vacuum target group NAME", names, user="vacuum")
+    assert {
+        name: (each["members"], each["order"]) for name, each in targets().items() if each.get("members")
+    } == {
+        "hpc": (["campus", "here"], "balance"),
+        "all": (["local", "hpc"], "fill"),
+    }
 
 
 def test_the_site_keeps_one_bundle_and_no_key(pool, scenario):
@@ -223,5 +251,8 @@ def test_another_pool_runs_a_machine_from_the_bundle_that_the_job_brings(pool):
         (job,) = wait_for(lambda: other.ads("condor_history"))
         assert not job.get("VacuumMachineType")
     pool.configure()
-    wait_for(lambda: vacuum("target", "remove", "friend", check=False).returncode == 0)
+    wait_for(
+        lambda: manual.run("targets", "vacuum target remove", {"NAME": "friend"}, check=False).returncode == 0
+    )
+    assert "friend" not in targets()
     assert list(Path("/home/vacuum/.condor/tokens.d").iterdir()) == []

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.commands import run, vacuum, wait_for
+from tests.support import manual
+from tests.support.commands import run, wait_for
 from tests.support.pool import outcome
 from tests.transfer.faulty import FaultyServer
 from tests.transfer.globus_service import REMOTE, SITE, TOKEN, TOKEN_FILE, GlobusService
@@ -35,7 +36,7 @@ class Jobs:
             transfer_input_files = {", ".join(map(str, inputs))}
             environment = "{variables}"
             +Name = "{name}"\n"""
-        self.pool.submit(common + "\n".join([*lines, "queue"]))
+        run("condor_submit", user="user", cwd=directory, input=common + "\n".join([*lines, "queue"]))
 
     def end(self, name):
         ours = f'Name == "{name}"'
@@ -125,11 +126,19 @@ def jobs(start_pool, world, places, home):
     down = dict.fromkeys(world.globus.environment, f"http://127.0.0.1:{free_port()}/")
     jobs.submit("down", "echo 1 >a; echo said; echo moaned >&2", *output, **down)
 
-    for name in ("parrot", "globus"):
-        vacuum("pack", f"{name}_plugin", pool.directory)
-    brought = (
-        f"transfer_plugins = parrot={pool.directory}/parrot_plugin; globus={pool.directory}/globus_plugin"
+    names = {
+        "www.example.org": world.nginx.address,
+        "releases/6.1": "tree",
+        "6c54cade-bde5-45c1-bdea-f4bd71dba2cc": REMOTE,
+        "run7": "in",
+    }
+    jobs.submit(
+        "page", "tree/bin/hello | cat - in/no#1 >both", manual.block("plugins", "transfer_input_files", names)
     )
+
+    manual.run("plugins", "vacuum pack parrot_plugin", cwd=open_directory(pool.directory / "brought"))
+    manual.run("plugins", "vacuum pack globus_plugin", cwd=pool.directory / "brought")
+    brought = manual.block("plugins", "transfer_plugins")
     jobs.submit(
         "brought",
         "cat no#1 v1",
@@ -152,6 +161,12 @@ def jobs(start_pool, world, places, home):
 def test_files_go_both_ways(jobs, places, name):
     assert jobs.output(name) == "copied\n"
     assert contents(places[name][0] / "out" / name / "result") == NAMES
+
+
+def test_the_pages_lines_fetch_from_two_servers_and_deliver_under_the_jobs_id(jobs, world):
+    jobs.output("page")
+    results = world.globus.root / f"results/{jobs.end('page')['ClusterId']}.0"
+    assert contents(results) == {"both": "hello\nno#1"}
 
 
 def test_the_job_ad_has_the_statistics(jobs):
@@ -197,10 +212,10 @@ def test_a_job_can_bring_the_plugins(jobs):
 def test_a_hand_off_frees_the_slot_before_the_task_runs(jobs, world, home):
     jobs.output("hand_off")
     assert not (world.globus.root / "out/late").exists()
-    credentials = fill(home / "mine", {"globus.use": TOKEN})
-    environment = world.globus.environment | {"PATH": "/opt/vacuum/bin"}
-    report = vacuum(
-        "staged", home / "staging", "--wait", "--credentials", credentials, user="user", env=environment
+    fill(home / "mine/tokens", {"globus.use": TOKEN})
+    environment = world.globus.environment | {"HOME": str(home / "mine")}
+    report = manual.run(
+        "plugins", "vacuum staged", {"/globus/staging": home / "staging"}, user="user", env=environment
     )
     assert jobs.end("hand_off")["GlobalJobId"] in report.stdout
     assert contents(world.globus.root / "out/late") == {"a": "1\n"}

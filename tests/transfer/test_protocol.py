@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import manual
 from tests.support.commands import run, wait_for
 from tests.transfer.plugins import contents, fill, kinds, write_infile
 from tests.transfer.servers import small_disk
@@ -79,6 +80,12 @@ def test_by_hand_files_and_directories_go_both_ways(web, sandbox, tmp_path):
     run("parrot_plugin", f"{web.http}/up/a", sandbox)
     run("parrot_plugin", f"{web.http}/up/a", "named", cwd=sandbox)
     assert contents(sandbox) == {"a": "1", "named": "1"}
+
+
+def test_the_pages_download_lands_in_the_current_directory(web, sandbox):
+    fill(web.root, {"a.dat": "text"})
+    manual.run("plugins", "parrot_plugin parrot://", {"www.example.org": web.address}, cwd=sandbox)
+    assert contents(sandbox) == {"a.dat": "text"}
 
 
 def test_a_download_does_not_replace_a_pipe_or_a_device(web, sandbox):

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import manual
 from tests.support.commands import processes, run, vacuum, wait_for
-from tests.transfer.plugins import contents, software
+from tests.transfer.plugins import contents, fill, software
 from tests.transfer.servers import open_directory
 
 pytestmark = pytest.mark.transfer
@@ -69,6 +70,17 @@ def test_a_program_sees_the_tree_at_any_path_and_nobody_else_does(under, work, n
     assert not (work / path / "bin").exists()
 
 
+def test_the_pages_tree_is_published_and_its_program_runs(web, work):
+    fill(web.root / "cdf", {"bin/analyse": '#!/bin/sh\necho "$0 $1"\n'})
+    (web.root / "cdf/bin/analyse").chmod(0o755)
+    manual.run("software-trees", "vacuum publish", {"/var/www/html": web.root})
+    assert {path.name for path in (web.root / "cdf").iterdir()} == {".growfsdir", ".growfschecksum", "bin"}
+    user = {"user": "user", "cwd": work, "env": {"HOME": str(work)}}
+    result = manual.run("software-trees", "parrot_exec -M", {"www.example.org": web.address}, **user)
+    assert result.stdout == "/cdf/bin/analyse run7\n"
+    wait_for(lambda: not processes("bin/parrot_exec"))
+
+
 def test_files_are_fetched_on_first_use_and_then_come_from_the_cache(under, web):
     for _ in range(2):
         assert under("/cdf", "ls -lR /cdf >/dev/null; cat /cdf/lib/v1").stdout == "hello\n"
@@ -118,7 +130,7 @@ def test_the_command_does_not_run_without_its_tree(under):
 
 
 def test_a_packed_copy_needs_only_python(under, work):
-    vacuum("pack", "parrot_exec", work)
+    manual.run("software-trees", "vacuum pack", cwd=work)
     result = under(
         "/cdf", "/cdf/bin/hello; stat -fc %T /cdf", program=("/usr/bin/python3.14", "-S", "parrot_exec")
     )

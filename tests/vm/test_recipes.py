@@ -4,10 +4,17 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import manual
 from tests.support.commands import vacuum
 from vacuum.research.recipe import read_recipe
 
 EXAMPLE = Path(__file__).with_name("recipe.toml").read_bytes()
+
+
+def test_the_pages_recipe_is_taken(tmp_path):
+    (tmp_path / "analysis.toml").write_text(manual.block("research", "suite = "))
+    (tmp_path / "src").mkdir()
+    assert read_recipe(tmp_path / "analysis.toml").files == {"/opt/fitter": str(tmp_path / "src")}
 
 
 def test_a_recipe_saved_on_windows_is_the_same(tmp_path):

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import os
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 
+from tests.support import manual
 from tests.support.commands import processes, run, vacuum, wait_for
+from tests.support.pool import CONFIG
 from tests.support.web import WebServer
 from tests.vm.guests import PATIENCE
 
@@ -84,6 +87,22 @@ def test_a_script_returns_its_files_and_exit_status(pool, home, submit, guests):
     assert (ad["Owner"], ad["ExitCode"], ad["NumJobStarts"]) == ("user", 3, 1)
     assert ad["ChirpGuestCpuSeconds"] == record["cpu_seconds"] > 3
     assert not run("find", "/var/lib/htcondor-vacuum", "-user", "user").stdout
+
+
+def test_the_pages_job_gets_its_input_size_and_time(pool, home, guests):
+    pool.configure(allow_emulation="true")
+    shutil.copy(guests / "small.qcow2", home / "analysis.qcow2")
+    (home / "data").mkdir()
+    (home / "data/points").write_text("1 2 3\n")
+    (home / "fit.sh").write_text("#!/bin/sh\necho $(id -u) $PWD $(nproc); cp data/points fitted\n")
+    try:
+        result = manual.run("research", "vacuum submit analysis.qcow2 fit.sh --input", user="user", cwd=home)
+    finally:
+        CONFIG.unlink()
+    (directory,) = home.glob("fit-*")
+    request = json.loads((directory / "request.json").read_text())
+    assert (result.stdout, request["memory_mb"], request["wall_seconds"]) == ("0 /job 4\n", 8000, 6 * 3600)
+    assert (directory / "results/files/fitted").read_text() == "1 2 3\n"
 
 
 def test_a_saved_counter_carries_on_in_another_slot(pool, home, submit, guests):
