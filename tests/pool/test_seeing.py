@@ -103,11 +103,14 @@ def test_why_shows_the_last_messages(pool):
 
 
 def test_the_status_has_each_types_state_machines_and_last_message(pool):
-    table = {
-        row[0]: " ".join(row[1:]) for row in rows(manual.run("monitoring", "vacuum status", user="user"))
-    }
-    assert table["capped"] == "has work 2 0"
-    assert table["failing"].endswith(" 0 0 600 Broken")
+    def table():
+        return {
+            name: " ".join(rest)
+            for name, *rest in rows(manual.run("monitoring", "vacuum status", user="user"))
+        }
+
+    assert wait_for(lambda: table()["capped"] == "has work 2 0")
+    assert table()["failing"].endswith(" 0 0 600 Broken")
 
 
 def test_a_watched_status_is_drawn_again_and_again(pool):
@@ -250,7 +253,7 @@ def test_removing_the_accounts_jobs_ends_a_drained_sites_machines(pool):
     assert pool.running("capped")
     manual.run("install", "condor_rm")
     assert wait_for(lambda: not pool.queue('Owner == "vacuum" && JobStatus <= 2'))
-    assert wait_for(lambda: not processes("bin/vacuum-supervisor"))
+    assert wait_for(lambda: not processes("bin/vacuum-supervisor|^condor_shadow|^condor_starter"))
 
 
 def test_the_print_format_has_one_row_for_each_ended_machine(pool):
