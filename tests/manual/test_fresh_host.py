@@ -67,6 +67,7 @@ def test_the_account_joins_the_groups_for_docker_and_kvm(shell, installed):
     assert set(shell("id -Gn vacuum").stdout.split()) == {"vacuum", "docker", "kvm"}
 
 
+@pytest.mark.slow
 def test_the_install_pages_lines_bring_the_extras(shell, installed):
     shell("rm -r /opt/vacuum")
     shell(manual.block("install", "python3.14 -m venv"))

@@ -89,20 +89,37 @@ def test_a_script_returns_its_files_and_exit_status(pool, home, submit, guests):
     assert not run("find", "/var/lib/htcondor-vacuum", "-user", "user").stdout
 
 
-def test_the_pages_job_gets_its_input_size_and_time(pool, home, guests):
-    pool.configure(allow_emulation="true")
+@pytest.fixture
+def pages_job(home, guests):
+    """The research page's command, with its files in `home`."""
     shutil.copy(guests / "small.qcow2", home / "analysis.qcow2")
     (home / "data").mkdir()
     (home / "data/points").write_text("1 2 3\n")
     (home / "fit.sh").write_text("#!/bin/sh\necho $(id -u) $PWD $(nproc); cp data/points fitted\n")
-    try:
-        result = manual.run("research", "vacuum submit analysis.qcow2 fit.sh --input", user="user", cwd=home)
-    finally:
-        CONFIG.unlink()
+    return manual.command("research", "vacuum submit analysis.qcow2 fit.sh --input")
+
+
+def test_the_pages_job_waits_for_a_slot_of_its_size(pool, home, pages_job):
+    """No node has KVM, so it does not start."""
+    with manual.running(pages_job, user="user", cwd=home) as process:
+        (ad,) = wait_for(lambda: pool.queue("JobStatus == 1"))
+        assert process.poll() is None
+    run("condor_rm", ad["ClusterId"])
     (directory,) = home.glob("fit-*")
     request = json.loads((directory / "request.json").read_text())
-    assert (result.stdout, request["memory_mb"], request["wall_seconds"]) == ("0 /job 4\n", 8000, 6 * 3600)
-    assert (directory / "results/files/fitted").read_text() == "1 2 3\n"
+    assert (ad["RequestCpus"], request["memory_mb"], request["wall_seconds"]) == (4, 8000, 6 * 3600)
+    with tarfile.open(directory / "input.tar") as inputs:
+        assert {"fit.sh", "data/points"} <= set(inputs.getnames())
+
+
+@pytest.mark.slow
+def test_the_pages_job_runs_on_its_input(pool, home, pages_job):
+    pool.configure(allow_emulation="true")
+    try:
+        assert manual.shell(pages_job, user="user", cwd=home).stdout == "0 /job 4\n"
+    finally:
+        CONFIG.unlink()
+    assert [path.read_text() for path in home.glob("fit-*/results/files/fitted")] == ["1 2 3\n"]
 
 
 def test_a_saved_counter_carries_on_in_another_slot(pool, home, submit, guests):
