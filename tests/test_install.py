@@ -1,6 +1,8 @@
 import os
 import sys
 
+import pytest
+
 from tests.support.commands import run, vacuum
 
 
@@ -35,3 +37,16 @@ def test_the_daemons_can_be_pointed_at_another_config(tmp_path):
         assert f" --config {tmp_path} " in arguments
     (odd := tmp_path / "$(x) y").mkdir()
     assert "HTCondor cannot pass on" in vacuum(*install, odd, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "warnings"), [("23.9.6", 2), ("24.0.22", 1), ("25.0.11", 1), ("25.0.12", 0), ("25.14.1", 0)]
+)
+def test_an_old_htcondors_silent_limits_are_named(tmp_path, version, warnings):
+    (program := tmp_path / "condor_version").write_text(
+        f"#!/bin/sh\necho '$CondorVersion: {version} 2024-08-08 $'"
+    )
+    program.chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    result = vacuum("install", "--dry-run", "--condor-config-dir", tmp_path, env=environment)
+    assert result.stderr.count(f"Warning: HTCondor {version} ") == warnings

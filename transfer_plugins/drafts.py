@@ -31,17 +31,19 @@ def drafted(destination: Path) -> Iterator[Path]:
         yield draft
         put_in_place(draft, destination)
     finally:
-        remove(draft)
+        if os.path.lexists(draft):
+            remove(draft)
 
 
 def put_in_place(draft: Path, destination: Path) -> None:
     """Rename, or add to a directory that exists. A link that is in the way is replaced, never followed."""
-    if _is_directory(draft) and _is_directory(destination):
-        for child in list(draft.iterdir()):
-            put_in_place(child, destination / child.name)
-        return
-    if _is_directory(draft) and destination.is_symlink():
-        destination.unlink()
+    if _is_directory(draft):
+        if _is_directory(destination):
+            for child in list(draft.iterdir()):
+                put_in_place(child, destination / child.name)
+            return
+        if destination.is_symlink():
+            destination.unlink()
     draft.replace(destination)
 
 

@@ -32,8 +32,8 @@ def calls(pool, directory, scale):
             yield f"parrot_plugin, as a {state} tree", seconds
         for options in ((), ("--prefetch",)):
             command = ("parrot_exec", *options, "-M", f"/cdf=parrot://grow/{place}")
-            seconds = timed(*command, "cat", "/cdf/0/0", env=os.environ | cache, user="user")
-            yield " ".join(("parrot_exec", *options)) + ", reading one file", seconds
+            seconds = timed(*command, "cat", "/cdf/0/0", env=os.environ | cache)
+            yield " ".join(("parrot_exec", *options)) + ", reading one file of the warm tree", seconds
 
     with stand_in(f"remote{scale}") as globus:
         shutil.copytree(nginx.root / "tree", globus.root / "tree")

@@ -70,6 +70,7 @@ def test_a_user_logs_in_to_their_job(pool, built, key_of):
 
 
 def test_the_admin_logs_in_to_a_machine(pool, built, key_of):
+    manual.run("virtual-machines", "usermod --shell")
     keys = {"machine_model": "vm-raw", "root_image": pool.directory / "analysis.qcow2"}
     keys["root_public_key"] = shutil.copy(key_of("root"), pool.directory)
     pool.configure(pool.machinetype("debian", WAIT, htcondor_max_machines=1, **keys), allow_emulation="true")

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from tests.support.commands import run, vacuum, wait_for
+from tests.support.commands import run, wait_for
 
 SSH_PORT = 2222
 LOGIN = f"guest@127.0.0.1:{SSH_PORT}"
@@ -72,14 +72,6 @@ def authorize(public_key):
         user="guest",
         input=public_key,
     )
-
-
-def add_ssh_target(name, *options):
-    """Register an allocation as its owner would. Returns the first attempt, which has no login yet."""
-    first = vacuum("target", "add", name, "--batch", "slurm", "--login", LOGIN, *options, check=False)
-    authorize(first.stdout)
-    vacuum("target", "check", name)
-    return first
 
 
 def slurm_jobs(*options):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from vacuum import install
+from vacuum import install, versions
 from vacuum.cli._installing import apply, installing_options
 
 
@@ -25,3 +25,6 @@ def command(roles: tuple[str, ...], config_path: Path | None, condor_config_dir:
     """Put the HTCondor drop-ins and print formats in place."""
     steps = install.plan(roles or install.ROLES, condor_config_dir, config_path)
     apply(steps, dry_run=dry_run, otherwise="Already installed; nothing to do.")
+    if version := versions.installed_version():
+        for limit in versions.limits(version):
+            click.echo(f"Warning: {limit}", err=True)

@@ -1,5 +1,6 @@
-import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -8,6 +9,8 @@ import htcondor2
 from vacuum.cli._options import config_option
 from vacuum.pressure.schedd import talking
 from vacuum.research.ssh import ssh_command
+
+_SSH_FAILED = 255
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
@@ -28,5 +31,11 @@ def command(config_path: Path | None, job: str, arguments: tuple[str, ...]) -> N
         )
     if not ads:
         raise click.ClickException(f"job {job} is not a running VM")
-    ssh = ssh_command(f"{ads[0]['ClusterId']}.{ads[0]['ProcId']}", ads[0]["MATCH_VacuumBin"])
-    os.execvp(ssh[0], [*ssh, *arguments])
+    copy = f"{ads[0]['ClusterId']}.{ads[0]['ProcId']}"
+    ssh = ssh_command(copy, ads[0]["MATCH_VacuumBin"])
+    if (status := subprocess.call([*ssh, *arguments])) == _SSH_FAILED:
+        advice = (
+            f"if ssh gave no cause, `condor_ssh_to_job {copy} true` does: the job's account may need a shell"
+        )
+        click.echo(f"Error: no login to the VM; {advice}", err=True)
+    sys.exit(status if status >= 0 else 128 - status)
