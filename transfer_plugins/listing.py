@@ -64,14 +64,17 @@ def link_destination(top: Entry, link: Entry) -> str:
                 raise _leads_out(top, link)
         elif (passed := top.find(place.removeprefix(top.path))) and passed.target is not None:
             if (followed := followed + 1) > MOST_LINKS:
-                raise TransferError(Cause.REFUSED, f"the link {link.path} leads into a loop")
+                return link.path  # It leads into a loop, and so does its copy.
             place, names = "/", _target_names(passed) + names
     return posixpath.normpath(posixpath.join(place, *names))
 
 
-def link_within(top: Entry, link: Entry) -> str:
-    """The link's target in a copy of `top`. It has `..` only at its start, so no chain of links escapes."""
-    if not _is_within(destination := link_destination(top, link), top.path):
+def link_within(top: Entry, link: Entry, root: Entry | None = None) -> str:
+    """The link's target in a copy of `top`. It has `..` only at its start, so no chain of links escapes.
+
+    `root` is the whole tree, where more of it is known than `top`.
+    """
+    if not _is_within(destination := link_destination(root or top, link), top.path):
         raise _leads_out(top, link)
     return posixpath.relpath(destination, posixpath.dirname(link.path))
 

@@ -4,6 +4,7 @@ import re
 import time
 from urllib.parse import urlsplit
 
+from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.settings import Settings
 
 DIRECT = "DIRECT"
@@ -20,7 +21,8 @@ class Proxies:
                 f"{name.lower()}_proxy", ""
             )
 
-        self._settings, own = settings, settings.text("PROXIES")
+        own = settings.text("PROXIES")
+        self._source = settings.variable("PROXIES") if own else "HTTP_PROXY and HTTPS_PROXY"
         self._lists = {"http": own or usual("HTTP"), "https": own or usual("HTTPS")}
         self._exceptions = "" if own else usual("NO")
         self._shunned: dict[str, float] = {}
@@ -41,7 +43,7 @@ class Proxies:
 
     def _parse(self, word: str) -> str:
         if not (found := _PROXY.fullmatch(word)):
-            raise self._settings.error(
-                "PROXIES", "like http://a:3128;http://b:3128;DIRECT, as must HTTP_PROXY"
+            raise TransferError(
+                Cause.PARAMETER, f"{self._source} must be like http://a:3128;http://b:3128;DIRECT"
             )
         return DIRECT if word.upper() == DIRECT else f"http://{found[1]}"

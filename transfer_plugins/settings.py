@@ -22,8 +22,11 @@ class Settings:
         except KeyError, FileNotFoundError:
             return {}
 
+    def variable(self, name: str) -> str:
+        return self._prefix + name
+
     def text(self, name: str) -> str:
-        variable = self._prefix + name
+        variable = self.variable(name)
         return self.environment.get(variable, self._slot.get(variable.replace("_", "").lower(), "")).strip()
 
     def number(self, name: str, default: float, *, least: float, most: float = 10**9) -> float:
@@ -44,4 +47,4 @@ class Settings:
         raise self.error(name, "true or false")
 
     def error(self, name: str, expected: str) -> TransferError:
-        return TransferError(Cause.PARAMETER, f"{self._prefix}{name} must be {expected}")
+        return TransferError(Cause.PARAMETER, f"{self.variable(name)} must be {expected}")

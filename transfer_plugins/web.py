@@ -1,12 +1,13 @@
 """HTTP over kept connections, through a list of proxies with fail-over."""
 
+import base64
 import contextlib
 import functools
 import http.client
 import ssl
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import unquote_to_bytes, urljoin, urlsplit
 
 import urllib3
 from urllib3 import BaseHTTPResponse
@@ -20,6 +21,7 @@ from transfer_plugins.urls import redirect_fault
 
 GRID_AUTHORITIES = Path("/etc/grid-security/certificates")
 
+_SYSTEM_AUTHORITIES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
 _REDIRECTS = 10
 _CONNECT_SECONDS = 10
 _BY_STATUS = {
@@ -99,10 +101,8 @@ class Web:
                 raise self._failure(proxy, error) from None
             finally:
                 _release(response)
-            source, url = url, urljoin(url, location)
-            if fault := redirect_fault(source, url):
-                raise TransferError(Cause.REFUSED, fault)
-            if urlsplit(source)[:2] != urlsplit(url)[:2]:
+            url, is_same_server = _redirected(url, location)
+            if not is_same_server:
                 headers = {name: value for name, value in headers.items() if name != "Authorization"}
         raise TransferError(Cause.REFUSED, f"more than {_REDIRECTS} redirects")
 
@@ -152,22 +152,44 @@ class Web:
         return self._managers.get(key) or self._managers.setdefault(key, self._new_manager(*key))
 
     def _new_manager(self, proxy: str, secure: bool) -> urllib3.PoolManager:
-        grid = self._run.settings.environment.get("X509_CERT_DIR", str(GRID_AUTHORITIES))
-        context = _tls_context(grid) if secure else None
+        context = _tls_context(self._run.settings.environment.get("X509_CERT_DIR")) if secure else None
         if proxy == DIRECT:
             return urllib3.PoolManager(maxsize=self._run.parallel, ssl_context=context)
-        login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
+        login = urlsplit(proxy).netloc.rpartition("@")[0]
+        headers = {"Proxy-Authorization": basic_login(login)} if login else {}
         return urllib3.ProxyManager(
-            proxy, proxy_headers=login, maxsize=self._run.parallel, ssl_context=context
+            proxy, proxy_headers=headers, maxsize=self._run.parallel, ssl_context=context
         )
 
 
 @functools.cache
-def _tls_context(grid_authorities: str) -> ssl.SSLContext:
+def _tls_context(more_authorities: str | None) -> ssl.SSLContext:
     """Reading the system's authorities takes longer than a small transfer."""
-    context = ssl.create_default_context()
-    context.load_verify_locations(capath=grid_authorities)
+    context, built_in = ssl.create_default_context(), ssl.get_default_verify_paths()
+    if not (built_in.cafile or built_in.capath):  # A bundle's OpenSSL looks where its build host had them.
+        for path in filter(Path.exists, map(Path, _SYSTEM_AUTHORITIES)):
+            context.load_verify_locations(path)
+    for directory in filter(None, (str(GRID_AUTHORITIES), more_authorities)):
+        context.load_verify_locations(capath=directory)
     return context
+
+
+def basic_login(login: str) -> str:
+    """The header's value for the `USER:PASSWORD` of a URL."""
+    return f"Basic {base64.b64encode(unquote_to_bytes(login if ':' in login else f'{login}:')).decode()}"
+
+
+def _redirected(source: str, location: str) -> tuple[str, bool]:
+    """The next URL, and whether it is the same server's, which may be given the same credentials."""
+    with contextlib.suppress(UnicodeError):  # Headers are read as Latin-1.
+        location = location.encode("latin-1").decode()
+    try:
+        old, new = urlsplit(source), urlsplit(url := urljoin(source, location))
+    except ValueError:
+        raise TransferError(Cause.REFUSED, "it redirects to something that is not a URL") from None
+    if fault := redirect_fault(source, url):
+        raise TransferError(Cause.REFUSED, fault)
+    return url, old.netloc == new.netloc
 
 
 def cause_of_status(status: int) -> Cause:
@@ -177,7 +199,8 @@ def cause_of_status(status: int) -> Cause:
 def _release(response: BaseHTTPResponse) -> None:
     """Keep the connection if little or nothing of the body is left on it."""
     if response.length_remaining is not None and response.length_remaining < 2**14 and response.status != 200:
-        response.drain_conn()
+        with contextlib.suppress(urllib3.exceptions.HTTPError):
+            response.read1(2**14, decode_content=False)  # Only once, as the rest may drip for ever.
     response.close()
     response.release_conn()
 

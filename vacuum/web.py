@@ -4,15 +4,15 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
-from urllib3 import BaseHTTPResponse, make_headers
+from urllib3 import BaseHTTPResponse
 
 from transfer_plugins.engine import Run
 from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.settings import Settings
 from transfer_plugins.urls import is_local, without_secrets
-from transfer_plugins.web import Web
+from transfer_plugins.web import Web, basic_login
 from vacuum import __version__
 from vacuum.errors import VacuumError
 from vacuum.machine.blame import ExperimentError
@@ -26,10 +26,7 @@ def get(url: str, headers: Mapping[str, str], timeout: float) -> Iterator[BaseHT
     parts, headers = urlsplit(url), {"User-Agent": f"htcondor-vacuum/{__version__}", **headers}
     login, _, server = parts.netloc.rpartition("@")
     if login:
-        password = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}".encode().decode(
-            "latin-1"
-        )
-        headers["Authorization"] = make_headers(basic_auth=password)["authorization"]
+        headers["Authorization"] = basic_login(login)
     run = Run(Settings("vacuum", os.environ | {"VACUUM_STALL_SECONDS": str(timeout)}))
     try:
         with (

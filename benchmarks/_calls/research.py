@@ -29,7 +29,8 @@ def calls(pool, directory, scale):
     job = ("debian.qcow2", "wait.sh", "--allow-emulation", "--memory", 512, "--ssh-key", "key.pub", "--json")
     login = (json.loads(run("vacuum", "submit", *job, **user).stdout)["job"], "-i", "key", "-oBatchMode=yes")
     wait_for(
-        lambda: run("vacuum", "ssh", *login, "test -e /job", check=False, **user).returncode == 0, PATIENCE
+        lambda: run("vacuum", "ssh", *login, "test -e /job", check=False, **user).returncode == 0,
+        3 * PATIENCE,
     )
     yield vacuum("ssh", *login, f"head -c {10**7 * scale} /dev/zero", note="emulated", **user)
     run("condor_rm", "user")

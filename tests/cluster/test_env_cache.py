@@ -23,7 +23,9 @@ def channel(tmp_path):
     return channel
 
 
-@pytest.mark.parametrize(("login", "token"), [("ann:Sesame@", ""), ("", "/t/Sesame")])
+@pytest.mark.parametrize(
+    ("login", "token"), [("ann:Sesame@", ""), ("", "/t/Sesame"), ("", "/conda/t/Sesame")]
+)
 def test_a_lock_file_has_no_login_and_works_where_one_is_given(channel, tmp_path, login, token):
     with WebServer() as web:
         web.pages = {

@@ -26,14 +26,17 @@ def test_a_guest_sees_only_the_outside_world(start_pool, image):
 
     for address in (LINK_LOCAL, SECOND_ADDRESS):
         run("ip", "address", "replace", f"{address}/32", "dev", "lab0")
-    with socket.create_server(("0.0.0.0", 0)) as service:
+    for address in ("fe80::77/64", "2001:db8::1/64"):
+        run("ip", "address", "replace", address, "dev", "eth0", "nodad")
+    run("ip", "-6", "route", "replace", "default", "via", "2001:db8::fe")
+    with socket.create_server(("::", 0), family=socket.AF_INET6, dualstack_ipv6=True) as service:
         port = service.getsockname()[1]
         socket.create_connection((LINK_LOCAL, port)).close()
         script = f"""
             reaches() {{ nc -w 2 $1 {port} -e true && echo yes || echo no; }}
             say 300 outside=$(reaches {EXPERIMENT_ADDRESS}) loopback=$(reaches 127.0.0.1) \\
                 node=$(reaches 192.0.2.1) gateway=$(reaches 192.0.2.254) link=$(reaches {LINK_LOCAL}) \\
-                second=$(reaches {SECOND_ADDRESS}) \\
+                second=$(reaches {SECOND_ADDRESS}) link6=$(reaches fe80::77%eth0) \\
                 processes=$(ps | grep -c -e 'sleep 62[2]' -e 'condo[r]_') \\
                 files=$(find / -path /proc -prune -o -path /sys -prune -o \\
                     \\( -name neighbours-file -o -name .job.ad \\) -print | wc -l) \\
@@ -42,6 +45,8 @@ def test_a_guest_sees_only_the_outside_world(start_pool, image):
         """
         pool.configure(neighbour, pool.machinetype("curious", script, **contained))
         assert outcome(pool.first_ended("curious")) == (
-            "300 outside=yes loopback=no node=no gateway=no link=no second=no "
+            "300 outside=yes loopback=no node=no gateway=no link=no second=no link6=no "
             "processes=0 files=0 environment=0 capabilities=0"
         )
+    run("ip", "-6", "address", "flush", "dev", "eth0", "scope", "global")
+    run("ip", "-6", "route", "flush", "default")

@@ -1,11 +1,13 @@
 import base64
 import contextlib
 import gzip
+import os
 import stat
 import time
 
 import pytest
 
+from tests.support.commands import run
 from tests.support.web import WebServer
 from vacuum.errors import VacuumError
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
@@ -13,12 +15,16 @@ from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
 GOOD = b"#!/bin/sh\n"
 
 
-def drip(request):
-    request.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+def drip(request, head=b"HTTP/1.0 200 OK\r\n\r\n"):
+    request.wfile.write(head)
     with contextlib.suppress(OSError):
-        for _ in range(100):
+        for _ in range(10_000):
             request.wfile.write(b"#")
             time.sleep(0.1)
+
+
+def drip_an_error(request):
+    drip(request, b"HTTP/1.0 500 No\r\nContent-Length: 10000\r\n\r\n")
 
 
 FAULTS = [
@@ -29,6 +35,8 @@ FAULTS = [
     ((200, {"Content-Length": 99}, b"#!/bin"), "the connection was cut"),
     ((200, {}, b"#" * (MAX_BYTES + 1)), "larger than the limit"),
     ((302, {"Location": "/u?token=hush"}, b""), "redirects"),
+    ((302, {"Location": "http://[bad/"}, b""), "not a URL"),
+    (drip_an_error, "HTTP status 500"),
     (drip, "not complete after 1 seconds"),
 ]
 
@@ -64,8 +72,8 @@ def test_only_the_urls_own_login_is_sent_and_only_to_its_server(server, tmp_path
 
 
 def test_the_body_of_a_redirect_is_not_read(server, tmp_path):
-    server.pages["/u"] = (302, {"Location": "/v", "Content-Length": 10**12}, b"")
-    server.pages["/v"] = (200, {"Content-Encoding": "gzip"}, gzip.compress(GOOD))
+    server.pages["/u"] = (302, {"Location": "/é".encode().decode("latin-1"), "Content-Length": 10**12}, b"")
+    server.pages["/%C3%A9"] = (200, {"Content-Encoding": "gzip"}, gzip.compress(GOOD))
     assert fetch(f"{server.url}/u", tmp_path).content == GOOD
 
 
@@ -76,10 +84,19 @@ def test_a_plugins_url_is_refused_as_soon_as_it_passes_the_limit(server, tmp_pat
 
 
 def test_a_proxy_is_used_for_either_kind_of_url(server, tmp_path, monkeypatch):
-    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("http_proxy", server.url.replace("//", "//ann:p%40ss@"))
     server.pages["http://example.invalid/u"] = (200, {}, GOOD)
     for url in ("http://example.invalid/u", "parrot://http/example.invalid/u"):
         assert fetch(url, tmp_path).content == GOOD
+        assert (
+            server.requests[-1][1]["Proxy-Authorization"] == f"Basic {base64.b64encode(b'ann:p@ss').decode()}"
+        )
+
+
+def test_the_systems_authorities_are_found_where_openssl_does_not_look():
+    elsewhere = os.environ | {"SSL_CERT_FILE": "/absent", "SSL_CERT_DIR": "/absent"}
+    script = "from transfer_plugins.web import _tls_context; print(len(_tls_context('').get_ca_certs()))"
+    assert int(run("python", "-Pc", script, env=elsewhere).stdout) > 50
 
 
 def test_a_second_request_is_conditional(server, tmp_path):

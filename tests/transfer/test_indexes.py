@@ -32,6 +32,15 @@ def test_a_link_in_a_directory_outside_the_tree_keeps_its_meaning(parrot, web, s
     assert (sandbox / "ext/cfg").read_text() == "right"
 
 
+def test_a_link_may_pass_outside_the_directory_or_lead_into_a_loop(parrot, web, sandbox):
+    fill(web.root, {"1/lib/a": "text", "2/b": ""})
+    (web.root / "1/x").symlink_to("../2/../1/lib/a")
+    (web.root / "1/loop").symlink_to("loop/../loop")
+    vacuum("publish", web.root)
+    assert not parrot([(f"{web.grow}/1/", sandbox)]).errors
+    assert ((sandbox / "x").read_text(), (sandbox / "loop").exists()) == ("text", False)
+
+
 def test_the_nearest_index_counts_whatever_else_the_job_has_fetched(parrot, web, sandbox):
     vacuum("publish", fill(web.root, {"top": "", "release/a": "old", "release/b": ""}))
     vacuum("publish", fill(web.root / "release", {"a": "new!"}))

@@ -71,7 +71,8 @@ class Grow:
 
     def download(self, server: str, path: str, destination: Path) -> int:
         tree, top = self.find(server, path)
-        return listing.copy(top, destination, functools.partial(self.fetch, tree), self._run)
+        link_target = functools.partial(listing.link_within, root=tree.root)
+        return listing.copy(top, destination, functools.partial(self.fetch, tree), self._run, link_target)
 
     def find(self, server: str, path: str) -> tuple[Tree, Entry]:
         """The tree of the nearest index at or above the path, and the path's entry in it."""

@@ -60,7 +60,7 @@ class TreeFileSystem:
         return [".", "..", *((name, {"st_mode": child.mode}, 0) for name, child in children.items())]
 
     def readlink(self, path: str) -> str:
-        return listing.link_within(self._top, self._entry(path))
+        return listing.link_within(self._top, self._entry(path), self._tree.root)
 
     def open(self, *_: object) -> int:
         """This answer tells the kernel to open and close files by itself from now on."""

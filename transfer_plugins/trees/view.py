@@ -39,7 +39,7 @@ def _show(path: Path, url: str, *, can_mount: bool, prefetch: bool) -> None:
         if top is not tree.root:  # Better now than when the program comes to a link that leads out.
             for entry in listing.walk(top):
                 if entry.target is not None:
-                    listing.link_within(top, entry)
+                    listing.link_within(top, entry, tree.root)
         if not can_mount:
             try:
                 path.mkdir(parents=True)

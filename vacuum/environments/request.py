@@ -53,7 +53,7 @@ class Environment(Struct, frozen=True):
 
 def public_url(url: str) -> str:
     """Without a login, or the token that conda's servers take in the path."""
-    return re.sub(r"\A(https?://[^/]+)/t/[^/]+", r"\1", without_secrets(url))
+    return re.sub(r"\A(https?://.+?)/t/[^/]+", r"\1", without_secrets(url))
 
 
 def split_packages(text: str) -> tuple[str, ...]:

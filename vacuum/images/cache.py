@@ -49,16 +49,20 @@ class Cache:
         files = []
         for path in (*self.blobs.iterdir(), *self.sources.glob("*.part")):
             with contextlib.suppress(FileNotFoundError):
-                files.append((path.stat().st_mtime, path.stat().st_size, path))
-        room = min(self.capacity - sum(size for _, size, _ in files), free_bytes(self.blobs))
-        for _, size, path in sorted(files):
-            if room >= wanted:
+                files.append((path.stat(), path))
+        allowed, free = self.capacity - sum(status.st_size for status, _ in files), free_bytes(self.blobs)
+        for status, path in sorted(files, key=lambda file: file[0].st_mtime):
+            if min(allowed, free) >= wanted:
                 return
+            is_quarantined = status.st_nlink > 1  # Then evicting it frees nothing on the disk.
+            if is_quarantined and allowed >= wanted:
+                continue
             guard = path.with_suffix(".lock") if path.suffix else path
             with contextlib.suppress(FileNotFoundError, BlockingIOError), guard.open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 path.unlink()
-                room += size
+                allowed += status.st_size
+                free += 0 if is_quarantined else status.st_size
 
 
 class Source:

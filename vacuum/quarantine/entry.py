@@ -120,7 +120,7 @@ def entries(directory: Path) -> list[Entry]:
 
 @contextlib.contextmanager
 def opened(path: Path, flags: int = 0) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY | flags)
+    descriptor = os.open(path, os.O_RDONLY | flags, 0o600)
     try:
         yield descriptor
     finally:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import itertools
+import os
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
@@ -38,7 +39,8 @@ class _Finished(NamedTuple):
 
 def sweep(directory: Path, now: float) -> Iterator[Deed]:
     """One entry's trouble does not keep the sweep from the others. A second sweep waits for the first."""
-    with opened(directory) as lock:
+    # Any account could lock the directory itself.
+    with opened(directory / ".sweep", os.O_CREAT) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         finished, records = [], []
         for entry in entries(directory):

@@ -93,7 +93,7 @@ def firewall(name_servers: Iterable[str], closed: Iterable[str] = (), accepted: 
         "icmpv6 type { nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert } accept",
         *(f"{match} accept" for match in accepted),
         *(f"{_to(server)} th dport 53 accept" for server in name_servers),
-        *(f"{_to(network)} reject" for network in ("169.254.0.0/16", "fd00:ec2::254", *closed)),
+        *(f"{_to(network)} reject" for network in ("169.254.0.0/16", "fe80::/10", "fd00:ec2::254", *closed)),
     ]
     chain = "; ".join(["type filter hook output priority 0", *rules])
     return f"table inet guest {{ chain output {{ {chain}; }}; }}"

@@ -61,7 +61,7 @@ def start_network(client: docker.DockerClient, entry: Entry, hostname: str) -> C
             if network.get(address):
                 closed.append(str(ipaddress.ip_interface(f"{network[address]}/{network[length]}").network))
     name_servers = re.findall(r"(?m)^nameserver\s+([0-9a-fA-F.:]+)", _exec(holder, "cat", "/etc/resolv.conf"))
-    _exec(holder, "nft", firewall(name_servers, [*closed, "fe80::/10"]))
+    _exec(holder, "nft", firewall(name_servers, closed))
     return holder
 
 
