@@ -14,6 +14,7 @@ from tests.docker import engines
 from tests.support.commands import processes, run, vacuum, wait_for
 from tests.support.pool import section
 from vacuum.machine.runtimes.docker.helper import LABEL
+from vacuum.quarantine.entry import Entry
 from vacuum.testbed.pool import EXPERIMENT_ADDRESS
 
 pytestmark = pytest.mark.docker
@@ -143,4 +144,5 @@ def test_a_guest_whose_supervisor_has_died_keeps_its_container_until_its_console
         == "[] last words\n"
     )
     assert not engine.containers.list(all=True)
-    shutil.rmtree(Path(path).parents[1])
+    for left in (path, Entry(Path(path)).record().job_directory):
+        shutil.rmtree(left)

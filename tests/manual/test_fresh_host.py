@@ -63,7 +63,7 @@ def test_a_dry_run_lists_the_steps_that_installing_then_takes(shell, installed):
 
 def test_the_account_joins_the_groups_for_docker_and_kvm(shell, installed):
     shell(manual.command("containers", "usermod"))
-    shell(manual.command("virtual-machines", "usermod"))
+    shell(manual.command("virtual-machines", "usermod -aG"))
     assert set(shell("id -Gn vacuum").stdout.split()) == {"vacuum", "docker", "kvm"}
 
 
