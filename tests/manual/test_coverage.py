@@ -15,6 +15,7 @@ EXEMPT_BLOCKS = {
     ("accounting", "history ─►"): "a diagram",
     ("how-it-works", "submit host  "): "a diagram",
     ("plugins", "cannot download "): "a hold reason",
+    ("testing", "VACUUM_TESTBED_CONDOR"): "it starts another testbed",
 }
 # Patterns for whole commands in sentences and tables.
 EXEMPT_COMMANDS = {

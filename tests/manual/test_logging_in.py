@@ -75,5 +75,5 @@ def test_the_admin_logs_in_to_a_machine(pool, built, key_of):
     keys["root_public_key"] = shutil.copy(key_of("root"), pool.directory)
     pool.configure(pool.machinetype("debian", WAIT, htcondor_max_machines=1, **keys), allow_emulation="true")
     (machine,) = wait_for(lambda: pool.running("debian"))
-    login = manual.command("virtual-machines", "vacuum ssh", {"JOB": machine["RoutedFromJobId"]})
+    login = manual.command("virtual-machines", "vacuum ssh JOB", {"JOB": machine["RoutedFromJobId"]})
     assert first_answer(login) == "root 42"
