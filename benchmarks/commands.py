@@ -11,11 +11,10 @@ import sys
 from benchmarks import _calls
 from tests.support.pool import SitePool
 
-pool = SitePool()
-pool.start()
 for name in sys.argv[1:] or [module.name for module in pkgutil.iter_modules(_calls.__path__)]:
     module = importlib.import_module(f"benchmarks._calls.{name}")
-    seconds = {}
+    pool, seconds = SitePool(), {}
+    pool.start()
     for scale in (1, 10):
         (directory := pool.directory / f"{name}{scale}").mkdir()
         directory.chmod(0o777)
@@ -24,4 +23,4 @@ for name in sys.argv[1:] or [module.name for module in pkgutil.iter_modules(_cal
     print(f"-- {module.__doc__.splitlines()[0]}")
     for what, figures in seconds.items():
         print(f"{what:<58}", *(f"{each:8.2f} s" for each in figures), flush=True)
-pool.stop()
+    pool.stop()
