@@ -26,7 +26,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def _duration(text: str) -> int:
-    seconds = seconds_in(text) or seconds_in(f"{text}s" if text[-1:].isdigit() else "")
+    seconds = seconds_in(f"{text}s" if re.fullmatch(r"[0-9.]+ ?", text) else text)
     if not 1 <= seconds <= 366 * 86400:
         raise ValueError(f"{text!r} is not a time of up to a year, such as 90s, 45m, 12h, 2d or 12:00:00")
     return seconds
