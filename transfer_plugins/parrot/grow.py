@@ -78,10 +78,11 @@ class Grow:
         """The tree of the nearest index at or above the path, and the path's entry in it."""
         bases = [str(base).rstrip("/") for base in (PurePosixPath(path), *PurePosixPath(path).parents)]
         with self._locks[server]:
-            # What is known to be a file has no index, which saves a request for each of many files.
             known = (each for base in bases if isinstance(each := self._trees.get((server, base)), Tree))
             entries = (tree.root.find(path.removeprefix(tree.base)) for tree in known)
-            for base in bases[any(entry and stat.S_ISREG(entry.mode) for entry in entries) :]:
+            if any(entry and stat.S_ISREG(entry.mode) for entry in entries):
+                del bases[0]  # A file has no index, which saves a request for each of many files.
+            for base in bases:
                 if (server, base) not in self._trees:
                     try:
                         self._trees[server, base] = self._run.retry(
