@@ -16,7 +16,7 @@ pytestmark = pytest.mark.pool
 def test_types_with_work_divide_the_processors_by_their_shares(start_pool):
     pool = start_pool("NUM_CPUS = 12")
     script = f"[ -e {pool.directory}/stay ] && exec sleep 600; sleep 2; say 200 Done"
-    eager = {"htcondor_idle_jobs": 12, "htcondor_max_idle_jobs": 12}
+    eager = {"htcondor_idle_jobs": 12, "htcondor_max_idle_jobs": 12, "backoff_seconds": 1}
     pool.configure(
         pool.machinetype("large", script, target_share=4, **eager),
         pool.machinetype("small", script, target_share=2, min_processors=2, **eager),

@@ -12,6 +12,7 @@ from vacuum.policy.runs import Run
 from vacuum.simulation import EXAMPLE
 
 FOREVER = 10**8
+TURNED_AWAY = (1, 1, True)
 
 
 class Story:
@@ -29,7 +30,7 @@ class Story:
             for _ in range(min(self.waiting, slots - len(self.machines))):
                 name = node()
                 fate = life(name) if callable(life) else (life, code)
-                self.machines.append(Run(self.now, name, self.now + fate[0], fate[1]))
+                self.machines.append(Run(self.now, name, self.now + fate[0], *fate[1:]))
                 self.starts.append(self.now)
             ended = [run for run in self.machines if run.ended <= self.now]
             self.machines = [run for run in self.machines if run.ended > self.now]
@@ -167,6 +168,23 @@ def test_a_node_that_fails_while_others_work_is_avoided_and_costs_no_back_off(dr
     dry.play(1200, lambda name: (10, 5) if name == "broken" else (FOREVER, 2), node=node)
     assert (dry.memory.bad_nodes(dry.now), len(dry.machines)) == (["broken"], 1000)
     assert dry.memory.bad_nodes(dry.now + 3600) == []
+
+
+def test_a_node_that_refuses_its_claims_is_avoided(dry):
+    numbers = iter(range(1, 10**6))
+
+    def node():
+        number = next(numbers)
+        return "closed" if number % 3 == 0 and not dry.memory.bad_nodes(dry.now) else f"node{number % 50}"
+
+    dry.play(1800, lambda name: TURNED_AWAY if name == "closed" else (100, 2), node=node)
+    assert (dry.memory.mode, dry.memory.bad_nodes(dry.now)) == ("working", ["closed"])
+
+
+def test_refused_claims_do_not_stop_a_type_that_has_work(dry):
+    dry.play(100, 20, 2)
+    dry.play(50, lambda _: TURNED_AWAY)
+    assert (dry.memory.mode, dry.machines[-1].started) == ("working", dry.now)
 
 
 def test_an_outage_of_the_experiment_blames_no_node(dry):

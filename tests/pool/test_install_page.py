@@ -18,7 +18,13 @@ SPEED = (
     .partition("# The machines here")[2]
     .partition("\n")[2]
 )
-COMMON = f"CONDOR_HOST = manager.{DOMAIN}\nUID_DOMAIN = {DOMAIN}\nENABLE_IPV6 = false\n{SPEED}"
+COMMON = f"""CONDOR_HOST = manager.{DOMAIN}
+    UID_DOMAIN = {DOMAIN}
+    ENABLE_IPV6 = false
+    # With a negotiation every 2 s, the schedd and the negotiator often authenticate to each other at once.
+    # Both then block for 20 s, which is also when a query of the schedd gives up.
+    SCHEDD_SEND_RESCHEDULE = false
+    {SPEED}"""
 ROLES = {
     "manager": "use role : CentralManager",
     "submit": """use role : Submit

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import processes, run, wait_for
+from tests.support.commands import processes, run, vacuum, wait_for
 from tests.support.pool import PRINT_FORMAT, outcome
 
 pytestmark = pytest.mark.pool
 
-NAMES = ("evicted", "evicted-fast", "removed", "copy-removed", "held", "killed")
+NAMES = ("evicted", "evicted-fast", "removed", "copy-removed", "held", "killed", "refused")
 
 
 @pytest.fixture(scope="module")
 def pool(start_pool, image):
-    pool = start_pool()
+    # The node accepts a match for this type, and refuses to start the job.
+    pool = start_pool('START = TARGET.VacuumMachineType =!= "refused" || TARGET.JobStatus =!= 2')
     script = f"""echo >>{pool.directory}/##user_data_machinetype##.starts
         trap 'touch {pool.directory}/##user_data_machinetype##.asked; exit' TERM
         sleep 600 & wait"""
@@ -59,6 +60,17 @@ def test_an_evicted_machine_stops_cleanly_and_never_runs_again(pool):
 def test_a_machine_that_is_evicted_with_no_notice_never_runs_again(pool):
     run("condor_vacate_job", "-fast", started(pool, "evicted-fast")[1])
     assert_retired_after_one_start(pool, "evicted-fast")
+    ((_, message),) = pool.state("evicted-fast").messages
+    assert message.startswith("100 Evicted: ")
+    assert pool.state("evicted-fast").memory.mode == "dry"
+
+
+def test_a_refused_claim_counts_against_the_node_and_not_the_experiment(pool):
+    ((_, message),) = wait_for(lambda: pool.state("refused").messages)
+    assert message == "100 Not started: Slot does not match job"
+    memory = pool.state("refused").memory
+    assert (memory.mode, [record.failures for record in memory.nodes.values()]) == ("dry", [1])
+    assert "turned away by its host" in vacuum("why", "refused").stdout
 
 
 def test_removing_the_listed_id_stops_the_machine_cleanly(pool):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from vacuum.policy.runs import Run, started_by
 
 AVOID_SECONDS = 3600
-_ENOUGH = 3  # One such contrast with an error, or three with "no work", which a sound node also reports.
+_ENOUGH = 3  # One such contrast with an error, or three with failures that a sound node also has.
 
 
 class Record(Struct, frozen=True):
@@ -60,7 +60,7 @@ def judge(
         if now < record.avoided_until + AVOID_SECONDS * (record.blame >= _ENOUGH)
     }
     for run in ended:
-        if run.node and (run.is_dry or run.is_error) and run.started >= worked_at:
+        if run.node and (run.is_dry or run.is_error or run.is_turned_away) and run.started >= worked_at:
             records[run.node] = records.get(run.node, Record(run.started, run.started, run.started)).after(
                 run
             )

@@ -15,6 +15,8 @@ class Run(Struct, frozen=True, array_like=True, gc=False):
     ended: float = 0
     code_class: int = 0
     """The first digit of the shutdown code, once it has ended."""
+    is_turned_away: bool = False
+    """Its node would not start it, which counts against the node alone."""
 
     @property
     def seconds(self) -> float:

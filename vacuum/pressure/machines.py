@@ -13,12 +13,15 @@ from vacuum.targets import LOCAL, REMOTE_FAULT
 type Ad = Mapping[str, Any]
 
 _STAGE_OUT_SECONDS = 600
+# Values of VacateReasonCode. Any other means that HTCondor lost the machine.
+_CLAIM_REFUSED = {1006, *range(1026, 1037)}
+_EVICTED = {1000, 1001, 1004, 1010, 1011, *range(1013, 1020), 1022, 1037}
 
 ATTRIBUTES = """ClusterId ProcId JobStatus QDate EnteredCurrentStatus JobStartDate CompletionDate
     NumShadowStarts CpusProvisioned RoutedFromJobId Managed RemoteHost LastRemoteHost HoldReason VacateReason
     ExitCode ChirpShutdownCode ChirpShutdownMessage VacuumMachineType VacuumDigest VacuumCounted JobPrio
     VacuumTarget VacuumCores VacuumSeconds ChirpWallSeconds GridJobStatus
-    GridResourceUnavailableTime""".split()
+    GridResourceUnavailableTime VacateReasonCode""".split()
 
 TARGET_NODE = "target:"
 """To the policy a remote target is one node, with this before its name."""
@@ -62,6 +65,8 @@ class QueuedMachine(Struct, frozen=True):
     limit_seconds: int = 0
     """The time limit that a remote job has asked for."""
     reported_seconds: float | None = None
+    is_turned_away: bool = False
+    """Its node was matched, but would not start it."""
 
     @property
     def is_waiting(self) -> bool:
@@ -119,10 +124,7 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
     elif job["JobStatus"] != Status.IDLE or (remote_copy and has_run and _has_just_changed(job)):
         phase = Phase.RUNNING
     elif has_run:
-        phase, outcome = (
-            Phase.STRANDED,
-            _reported(job) or outcome_of(700, f"Lost: {job.get('VacateReason', 'no cause given')}"),
-        )
+        phase, outcome = Phase.STRANDED, _vacated(job)
     elif not copy and source.get("Managed") == "Schedd":
         phase, outcome = Phase.STRANDED, Outcome(100, "Given up by the router")
     else:
@@ -148,7 +150,18 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
         submitted=source["QDate"],
         limit_seconds=source.get("VacuumSeconds", 0),
         reported_seconds=job.get("ChirpWallSeconds"),
+        is_turned_away=job.get("VacateReasonCode") in _CLAIM_REFUSED,
     )
+
+
+def _vacated(job: Ad) -> Outcome:
+    """A node that is closing or is wanted for other work says nothing about the experiment."""
+    code, reason = job.get("VacateReasonCode"), job.get("VacateReason", "no cause given")
+    if code in _CLAIM_REFUSED:
+        return outcome_of(100, f"Not started: {reason}")
+    outcome = _reported(job) or outcome_of(700, f"Lost: {reason}")
+    # After a hard eviction, the exit hook knows only that the supervisor was killed.
+    return outcome_of(100, f"Evicted: {reason}") if code in _EVICTED and outcome.code == 700 else outcome
 
 
 def _has_just_changed(copy: Ad) -> bool:

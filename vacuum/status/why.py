@@ -78,7 +78,12 @@ def _in_policy(rules: MachineType, state: TypeState, machines: list[QueuedMachin
         return "proving", f"{what} running; more follow if there is work, which shows by {proven}"
     if mode is Mode.WORKING:
         return "nothing", "it has work"
-    cause = "machines are failing" if mode is Mode.FAILING else "the last machine found no work"
+    if mode is Mode.FAILING:
+        cause = "machines are failing"
+    elif state.messages and state.messages[-1][1].startswith("1"):
+        cause = "the last machine was stopped or turned away by its host"
+    else:
+        cause = "the last machine found no work"
     return "backoff", f"{cause}; the next probe is due at {clock(max(now, state.next_probe or 0))}"
 
 
