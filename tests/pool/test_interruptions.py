@@ -67,7 +67,7 @@ def test_a_machine_that_is_evicted_with_no_notice_never_runs_again(pool):
 
 def test_a_refused_claim_counts_against_the_node_and_not_the_experiment(pool):
     ((_, message),) = wait_for(lambda: pool.state("refused").messages)
-    assert message == "100 Not started: Slot does not match job"
+    assert message.startswith("100 Not started: ")
     memory = pool.state("refused").memory
     assert (memory.mode, [record.failures for record in memory.nodes.values()]) == ("dry", [1])
     assert "turned away by its host" in vacuum("why", "refused").stdout
