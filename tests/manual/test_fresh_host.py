@@ -37,7 +37,7 @@ def shell():
 
 @pytest.fixture(scope="module")
 def installed(shell):
-    shell(manual.block("README", "python3.14 -m venv"))
+    shell(manual.block("README", "python3.15 -m venv"))
 
 
 def has(shell, module):
@@ -70,7 +70,7 @@ def test_the_account_joins_the_groups_for_docker_and_kvm(shell, installed):
 @pytest.mark.slow
 def test_the_install_pages_lines_bring_the_extras(shell, installed):
     shell("rm -r /opt/vacuum")
-    shell(manual.block("install", "python3.14 -m venv"))
+    shell(manual.block("install", "python3.15 -m venv"))
     assert (has(shell, "vacuum.cli, matplotlib.pyplot"), has(shell, "libvirt")) == (True, False)
     shell(manual.command("virtual-machines", "pip install"))
     assert has(shell, "libvirt, pycdlib")

@@ -107,7 +107,7 @@ def test_a_client_identity_gets_its_own_tokens_and_consent(plugin, globus, sandb
 def test_a_packed_copy_needs_only_python(globus, sandbox, tmp_path):
     vacuum("pack", "globus_plugin", tmp_path)
     fill(tmp_path, {"client.json": json.dumps({"client_id": "client", "client_secret": SECRET})})
-    bare = ["env", "GLOBUS_CLIENT_FILE=client.json", "/usr/bin/python3.14", "-S"]
+    bare = ["env", "GLOBUS_CLIENT_FILE=client.json", "/usr/bin/python3.15", "-S"]
     run(*bare, "globus_plugin", f"{URL}/a", sandbox, cwd=tmp_path)
     assert contents(sandbox) == {"a": "text"}
 

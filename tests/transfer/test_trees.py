@@ -132,6 +132,6 @@ def test_the_command_does_not_run_without_its_tree(under):
 def test_a_packed_copy_needs_only_python(under, work):
     manual.run("software-trees", "vacuum pack", cwd=work)
     result = under(
-        "/cdf", "/cdf/bin/hello; stat -fc %T /cdf", program=("/usr/bin/python3.14", "-S", "parrot_exec")
+        "/cdf", "/cdf/bin/hello; stat -fc %T /cdf", program=("/usr/bin/python3.15", "-S", "parrot_exec")
     )
     assert result.stdout.startswith("hello\nfuse"), result.stderr

@@ -16,7 +16,7 @@ from vacuum.errors import VacuumError
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--os", "wanted_os", metavar="NAME", help="The operating system, such as `almalinux 9`.")
 @click.option("--image", help="The container for nodes with another system: a path, or docker://NAME.")
-@click.option("-p", "--package", "packages", multiple=True, help="Such as `python=3.14`. May be repeated.")
+@click.option("-p", "--package", "packages", multiple=True, help="Such as `python=3.15`. May be repeated.")
 @click.option("--channel", help=f"A mirror's URL or directory.  [default: {DEFAULT_CHANNEL}]")
 @click.option(
     "--lock",

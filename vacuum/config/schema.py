@@ -163,7 +163,7 @@ class MachineType(Struct, frozen=True, kw_only=True):
     glidein_isolation: Annotated[bool, _about("Keep a glide-in's jobs from the node's files.")] = True
     environment_os: Annotated[Line | None, _about("The system that a glide-in's jobs need.")] = None
     environment_image: Annotated[Line | None, _about("Their container on nodes with another.")] = None
-    environment_packages: Annotated[str, _about("Their conda packages, such as `python=3.14 numpy`.")] = ""
+    environment_packages: Annotated[str, _about("Their conda packages, such as `python=3.15 numpy`.")] = ""
     environment_channel: Annotated[Line | None, _about("A mirror to use in place of conda-forge.")] = None
 
     htcondor_cpus: Annotated[Count | None, _about("Sets both `min_processors` and `max_processors`.")] = None

@@ -12,8 +12,8 @@ debian)
     apt-get clean
     ;;
 python)
-    if [ ! -x /opt/vacuum/bin/uv ]; then
-        python3.14 -m venv /opt/vacuum
+    if [ ! -x /opt/vacuum/bin/uv ] || [ ! -x /opt/vacuum/bin/python3.15 ]; then
+        python3.15 -m venv --clear /opt/vacuum
         pip install --no-cache-dir uv
     fi
     printf '%s' "$1" >/tmp/constraints.txt

@@ -25,7 +25,7 @@ HERE = Path(__file__).resolve().parent
 # SIGKILL to `unshare` ends its PID namespace, and with the last process go the mounts.
 UNSHARE = ["setpriv", "--pdeathsig=KILL", "unshare", "--mount", "--pid", "--fork", "--kill-child"]
 
-_PACKAGES = """busybox-static condor iproute2 nftables passt procps python3.14-venv tini
+_PACKAGES = """busybox-static condor iproute2 nftables passt procps python3.15-venv tini
     util-linux-extra""".split()
 _MOUNT_AND_CHROOT = 'mount -t proc proc "$0/proc" && mount --rbind /dev "$0/dev" && exec chroot "$0" "$@"'
 

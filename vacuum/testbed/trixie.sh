@@ -1,5 +1,5 @@
 # Makes apt in the root filesystem $1 take HTCondor from Debian 13, "trixie", with the `python3` and the
-# libraries that it depends on. The rest stays forky's, since trixie has no Python 3.14.
+# libraries that it depends on. The rest stays forky's, since trixie has no Python 3.15.
 cd "$1/etc/apt"
 sed 's/ forky / trixie /' sources.list >sources.list.d/trixie.list
 cat >preferences.d/condor <<'END'
