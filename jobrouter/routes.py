@@ -2,12 +2,10 @@
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec import Meta, Struct
-
-if TYPE_CHECKING:
-    import jinja2
+lazy import jinja2
 
 TYPE_NAME = r"[a-z0-9][a-z0-9-]{0,47}"
 
@@ -34,8 +32,6 @@ def render(routes: Sequence[Route]) -> str:
 
 @functools.cache
 def _template() -> jinja2.Template:
-    import jinja2
-
     loader = jinja2.PackageLoader("jobrouter")
     environment = jinja2.Environment(
         loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True

@@ -2,6 +2,8 @@
 
 import sys
 
+lazy from transfer_plugins.protocol import run_command
+
 VERSION = "1.0"
 
 
@@ -17,6 +19,4 @@ def serve(name: str, schemes: list[str]) -> int:
             sep="\n",
         )
         return 0
-    from transfer_plugins.protocol import run_command
-
     return run_command(name, sys.argv[1:])

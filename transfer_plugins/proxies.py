@@ -3,6 +3,7 @@
 import re
 import time
 from urllib.parse import urlsplit
+lazy from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from transfer_plugins.failures import Cause, TransferError
 from transfer_plugins.settings import Settings
@@ -30,11 +31,8 @@ class Proxies:
     def to_try(self, url: str) -> list[str]:
         """Those that failed lately come last."""
         parts, now = urlsplit(url), time.monotonic()
-        if self._exceptions:
-            from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
-
-            if proxy_bypass_environment(parts.netloc, {"no": self._exceptions}):
-                return [DIRECT]
+        if self._exceptions and proxy_bypass_environment(parts.netloc, {"no": self._exceptions}):
+            return [DIRECT]
         proxies = [self._parse(word) for word in re.findall(r"[^\s;,|]+", self._lists[parts.scheme])]
         return sorted(proxies, key=lambda proxy: max(self._shunned.get(proxy, 0), now)) or [DIRECT]
 

@@ -14,6 +14,7 @@ from vacuum import site
 from vacuum.account import find_account
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
+lazy from vacuum.pressure.schedd import Queue
 
 ROLES = ("submit", "worker")
 CONDOR_CONFIG_DIR = Path("/etc/condor/config.d")
@@ -61,12 +62,10 @@ def plan(roles: Collection[str], config_dir: Path, config: Path | None = None) -
 def removal(config_dir: Path) -> list[Step]:
     """The steps that undo `plan`, apart from the directories, which hold stored data."""
     files = [path for path in (*_files(ROLES, config_dir), site.STATE_DIR / "routes.conf") if path.exists()]
-    if any(path.name.endswith("-submit.conf") for path in files):
-        from vacuum.pressure.schedd import Queue
-
-        # With the gate gone, waiting jobs would stay for ever, or fall to one of the site's routes.
-        if count := sum(machine.outcome is None for machine in Queue().machines()):
-            raise VacuumError(f"{count} machines are in the queue; set `draining = yes` and let them end")
+    is_submit_host = any(path.name.endswith("-submit.conf") for path in files)
+    # With the gate gone, waiting jobs would stay for ever, or fall to one of the site's routes.
+    if is_submit_host and (count := sum(machine.outcome is None for machine in Queue().machines())):
+        raise VacuumError(f"{count} machines are in the queue; set `draining = yes` and let them end")
     return [Step(f"remove {path}", path.unlink) for path in files]
 
 

@@ -6,6 +6,8 @@ import os
 import time
 from pathlib import Path
 
+lazy from dirq.QueueSimple import QueueSimple
+
 from vacuum.accounting.ledger import Ledger
 from vacuum.files import write_atomically
 
@@ -20,8 +22,6 @@ class Spool:
 
     def add(self, message: str) -> None:
         """The message is on disk when this returns, so the ledger may then call its jobs published."""
-        from dirq.QueueSimple import QueueSimple  # Most of a run's time when there is nothing to send.
-
         self._directory.mkdir(parents=True, exist_ok=True)
         for draft in self._directory.glob(f".{_STAGED}.*.tmp"):
             draft.unlink()

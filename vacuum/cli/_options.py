@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from vacuum.errors import VacuumError
+lazy from vacuum.config.load import load_config
 
 config_option = click.option(
     "--config",
@@ -15,8 +16,6 @@ config_option = click.option(
 
 
 def _complete_machinetype(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from vacuum.config.load import load_config
-
     try:
         return [
             name for name in load_config(ctx.params.get("config_path")).machinetypes if name.startswith(typed)

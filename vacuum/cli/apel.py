@@ -11,6 +11,10 @@ from typing import Any
 import click
 import msgspec
 from click.core import ParameterSource
+lazy import htcondor2
+lazy import rich
+lazy from rich.table import Column, Table
+lazy from rich.text import Text
 
 from vacuum import site
 from vacuum.account import become, find_account
@@ -21,6 +25,8 @@ from vacuum.accounting.run import Places, Report, Run, load_policy
 from vacuum.accounting.usage import Usage, usage_table
 from vacuum.cli._options import config_option, json_option
 from vacuum.errors import VacuumError
+lazy from vacuum.accounting.daemon import run_forever
+lazy from vacuum.log import logging_to
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _DIRECTORY = click.Path(file_okay=False, path_type=Path)
@@ -76,9 +82,6 @@ def command(
     elif daemon:
         if dry_run or rescan or wrong_site:
             raise click.UsageError("--daemon cannot be combined with --dry-run, --rescan or --wrong-site")
-        from vacuum.accounting.daemon import run_forever
-        from vacuum.log import logging_to
-
         become(find_account())  # The master falls back on root if it cannot find a daemon's account.
         with logging_to(log):
             run_forever(_places(shared), shared["config_path"])
@@ -159,11 +162,8 @@ def _run(places: Places, shared: dict[str, Any], dry_run: bool, action: Callable
 
 def _places(shared: dict[str, Any]) -> Places:
     history = shared["history"]
-    if not history and not shared["per_job_dir"]:
-        import htcondor2
-
-        if not (history := htcondor2.param.get("HISTORY")):
-            raise VacuumError("HTCondor's config names no HISTORY file; give --history or --per-job-dir")
+    if not history and not shared["per_job_dir"] and not (history := htcondor2.param.get("HISTORY")):
+        raise VacuumError("HTCondor's config names no HISTORY file; give --history or --per-job-dir")
     return Places(shared["state_dir"], history and Path(history), shared["per_job_dir"], shared["spool"])
 
 
@@ -192,10 +192,6 @@ def _progress(*, wanted: bool = True) -> Iterator[Callable[[str], None]]:
 
 
 def _print_table(rows: Sequence[msgspec.Struct]) -> None:
-    import rich
-    from rich.table import Column, Table
-    from rich.text import Text
-
     if rows:
         fields = msgspec.structs.asdict(rows[0])
         columns = (

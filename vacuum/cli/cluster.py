@@ -19,6 +19,11 @@ from vacuum.clusters.middleware import middleware_named
 from vacuum.clusters.store import Folder, Stage
 from vacuum.errors import VacuumError
 from vacuum.pressure.state import load_state
+lazy from vacuum.clusters.create import create as create_cluster
+lazy from vacuum.clusters.display import as_table, as_text
+lazy from vacuum.clusters.report import Layer, report, summarise
+lazy from vacuum.clusters.shell import run_shell
+lazy from vacuum.pressure.schedd import Queue
 
 _name = click.argument("name")
 _wait = click.option(
@@ -46,10 +51,8 @@ def create(file: Path, seconds: int, config_path: Path | None) -> None:
     definition = read_definition(file)
     become(find_account())
     _need_pressure()
-    from vacuum.clusters.create import create
-
     with Console(stderr=True).status("Choosing package versions"):
-        folder = create(definition)
+        folder = create_cluster(definition)
     if seconds:
         _await(folder, "start", seconds, lambda: _has_started(folder))
     click.echo(f"{folder.name} is {folder.status().stage}. To use it: `vacuum cluster shell {folder.name}`.")
@@ -60,10 +63,6 @@ def create(file: Path, seconds: int, config_path: Path | None) -> None:
 @config_option
 def list_(as_json: bool, config_path: Path | None) -> None:
     """List the clusters."""
-    from vacuum.clusters.display import as_table
-    from vacuum.clusters.report import summarise
-    from vacuum.pressure.schedd import Queue
-
     rows, faults = [], []
     for folder in store.folders():
         try:
@@ -85,9 +84,6 @@ def list_(as_json: bool, config_path: Path | None) -> None:
 @config_option
 def show(name: str, as_json: bool, config_path: Path | None) -> None:
     """Show a cluster, and trace any failure to its layer."""
-    from vacuum.clusters.display import as_text
-    from vacuum.clusters.report import report
-
     found = report(store.folder_named(name), load_state(site.PRESSURE_DIR))
     click.echo(msgspec.json.encode(found) if as_json else as_text(found))
 
@@ -112,8 +108,6 @@ def resize(name: str, size: int, config_path: Path | None) -> None:
 @config_option
 def shell(name: str, words: tuple[str, ...], config_path: Path | None) -> None:
     """Start a shell, or run a command, in which the middleware's tools use the cluster."""
-    from vacuum.clusters.shell import run_shell
-
     folder = store.folder_named(name)
     if not words and sys.stderr.isatty():
         click.echo(middleware_named(folder.cluster().definition.middleware).USAGE, err=True)
@@ -142,8 +136,6 @@ def _need_pressure() -> None:
 
 
 def _has_started(folder: Folder) -> bool:
-    from vacuum.clusters.report import Layer, report
-
     if not folder.path.exists():
         raise VacuumError(f"{folder.name} ended before its head had started")
     if folder.status().stage is Stage.RUNNING:

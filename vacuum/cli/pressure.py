@@ -6,6 +6,9 @@ from vacuum.account import become, find_account
 from vacuum.cli._options import config_option
 from vacuum.log import logging_to
 
+# HTCondor's library notes who the user is when it is loaded, so that must wait for `become`.
+lazy from vacuum.pressure.daemon import run_forever, run_once
+
 
 @click.command()
 @config_option
@@ -17,8 +20,5 @@ def command(config_path: Path | None, once: bool, log: Path | None) -> None:
     condor_master runs this. Started as root, it switches to the vacuum account.
     """
     become(find_account())  # The master falls back on root if it cannot find a daemon's account.
-    # Only now: HTCondor's library notes who the user is when it is loaded.
-    from vacuum.pressure.daemon import run_forever, run_once
-
     with logging_to(log):
         (run_once if once else run_forever)(config_path)

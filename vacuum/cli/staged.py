@@ -12,6 +12,8 @@ from transfer_plugins.failures import TransferError
 from transfer_plugins.settings import Settings
 from vacuum.cli._options import json_option, unused_config_option
 from vacuum.errors import VacuumError
+lazy from transfer_plugins.globus import staging
+lazy from transfer_plugins.globus.service import Service
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 _LONGEST_POLL = 30
@@ -29,9 +31,6 @@ def command(
     area: Path, credentials: Path | None, client_file: str | None, wait: bool, resubmit: bool, as_json: bool
 ) -> None:
     """Follow the output that this account's jobs handed to Globus from AREA, and delete what has arrived."""
-    from transfer_plugins.globus import staging  # The SDK would slow `vacuum --help`.
-    from transfer_plugins.globus.service import Service
-
     given = {"_CONDOR_CREDS": credentials, "GLOBUS_CLIENT_FILE": client_file and Path(client_file).absolute()}
     environment = {"GLOBUS_DEADLINE_SECONDS": "1e9"} | os.environ
     environment |= {name: str(value) for name, value in given.items() if value}

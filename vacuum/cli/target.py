@@ -24,6 +24,9 @@ from vacuum.targets.access import open_access, stage_of
 from vacuum.targets.ledger import load_ledger
 from vacuum.targets.registry import System, Target
 from vacuum.templates.tokens import read_idtokens
+lazy from vacuum.pressure.machines import Phase
+lazy from vacuum.pressure.schedd import Queue  # HTCondor's library notes who the user is when it is loaded.
+lazy from vacuum.pressure.state import load_state
 
 _SETTINGS: dict[str, tuple[Any, str]] = {
     "batch": (click.Choice(get_args(System.__value__), case_sensitive=False), "The batch system."),
@@ -164,10 +167,6 @@ def remove(name: str, config_path: Path | None) -> None:
 @json_option
 def show(as_json: bool) -> None:
     """Show each target, its machines, and what holds it back."""
-    from vacuum.pressure.machines import Phase
-    from vacuum.pressure.schedd import Queue
-    from vacuum.pressure.state import load_state
-
     machines, state = Queue().machines(), load_state(site.PRESSURE_DIR)
     running = Counter(machine.target for machine in machines if machine.phase is Phase.RUNNING)
     waiting = Counter(machine.target for machine in machines if machine.is_waiting)
@@ -220,8 +219,6 @@ def _register(target: Target, token: bytes | None) -> None:
 
 def _leave(target: Target) -> None:
     """Delete the machine types' keys from where they were staged. A job that is there would be orphaned."""
-    from vacuum.pressure.schedd import Queue  # Only now: HTCondor's library notes who the user is.
-
     if count := Queue().jobs_at(target.name):
         advice = "take it out of htcondor_targets, and let them end"
         raise VacuumError(f"{count} jobs still need {target.name} as it is; {advice}")

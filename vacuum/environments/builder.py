@@ -10,6 +10,7 @@ from vacuum.environments import cache, container
 from vacuum.environments.native import Survey, parse_os, survey
 from vacuum.environments.request import Environment, Package, Request, Unsatisfiable, needed_by, package_name
 from vacuum.errors import VacuumError
+lazy from vacuum.environments import conda
 
 # Packages' activation scripts set such things as JAVA_HOME. Many are written for bash.
 _ACTIVATE = """export CONDA_PREFIX="$0" PATH="$0/bin:$PATH"
@@ -127,8 +128,6 @@ def _image_for(request: Request, node: Survey) -> str | None:
 
 
 def _fitting(specs: tuple[str, ...], versions: dict[str, str]) -> set[str]:
-    from vacuum.environments import conda
-
     return {
         name
         for name, version in versions.items()
@@ -144,8 +143,6 @@ def _solved(
     entry = cache.entry_for(cache_directory, ["solution", sorted(specs), sorted(constraints), channel])
 
     def solve(target: Path) -> None:
-        from vacuum.environments import conda
-
         packages = conda.solve(specs, constraints, channel, cache_directory / "repodata")
         target.mkdir(exist_ok=True)
         files.write_atomically(target / "packages.json", msgspec.json.encode(packages), durable=True)
@@ -157,6 +154,4 @@ def _solved(
 
 
 def _install(packages: tuple[Package, ...], prefix: Path) -> None:
-    from vacuum.environments import conda
-
     conda.install(packages, prefix)

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+lazy import rattler
+lazy import rattler.exceptions
 
 from vacuum.environments.request import Package, Unsatisfiable, public_url
 from vacuum.errors import VacuumError
@@ -55,16 +57,12 @@ def install(packages: tuple[Package, ...], prefix: Path) -> None:
 
 
 def fits(spec: str, name: str, version: str) -> bool:
-    import rattler
-
     return bool(
         _parsed(spec).matches(rattler.PackageRecord(name, version, rattler.BuildString("0"), 0, _subdir()))
     )
 
 
 def _parsed(spec: str) -> Any:
-    import rattler.exceptions
-
     try:
         return rattler.MatchSpec(spec)
     except rattler.exceptions.InvalidMatchSpecError as error:
@@ -95,8 +93,6 @@ def _delegate(task: _Solve | _Install, doing: str) -> tuple[Package, ...]:
 
 
 async def _solve(task: _Solve) -> _Reply:
-    import rattler.exceptions
-
     node = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -133,8 +129,6 @@ def _package(record: Any) -> Package:
 
 
 async def _install(task: _Install) -> _Reply:
-    import rattler
-
     records = []
     for package in task.packages:
         record = rattler.PackageRecord(

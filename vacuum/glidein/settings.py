@@ -5,6 +5,7 @@ from typing import Any
 
 from vacuum.config.schema import MachineType
 from vacuum.environments.request import DEFAULT_CHANNEL, Request, Unsatisfiable, split_packages
+lazy from vacuum.environments.builder import check
 
 FILE_KEYS = ("glidein_token_file", "glidein_check_file", "glidein_config_file")
 
@@ -52,8 +53,6 @@ def contradictions(machinetype: MachineType) -> dict[str, str]:
         found["glidein_pool"] = "glidein_pool must be one collector, as HOST or HOST:PORT"
     if (machinetype.glidein_retire_seconds or 0) >= machinetype.max_wallclock_seconds:
         found["glidein_retire_seconds"] = "glidein_retire_seconds leaves nothing of max_wallclock_seconds"
-    from vacuum.environments.builder import check
-
     try:
         check(request_of(machinetype))
     except Unsatisfiable as error:

@@ -8,6 +8,7 @@ from vacuum.errors import VacuumError
 from vacuum.machine.blame import ExperimentError
 from vacuum.machine.sandbox import Image, Sandbox
 from vacuum.machine.spec import Machine
+lazy from vacuum.images.sources import fetch_image
 
 __all__ = ["Image", "hold", "obtain", "on_node"]
 
@@ -19,8 +20,6 @@ def obtain(machine: Machine, sandbox: Sandbox) -> Image:
     eviction. Raises ExperimentError if the image is at fault, and VacuumError or OSError if the node is.
     """
     if (image := sandbox.image()) is None:
-        from vacuum.images.sources import fetch_image
-
         sandbox.save_image(image := fetch_image(machine, sandbox))
     return image
 

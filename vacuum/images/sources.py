@@ -16,6 +16,10 @@ from vacuum.machine.blame import ExperimentError
 from vacuum.machine.sandbox import Image, Sandbox, is_account
 from vacuum.machine.spec import Machine
 from vacuum.transfers import is_plugin_url
+lazy from vacuum.images.download import download
+lazy from vacuum.images.signature import verify
+lazy from vacuum.transfers.fetch import cached_image
+lazy from vacuum.web import refuse_local
 
 
 def fetch_image(machine: Machine, sandbox: Sandbox) -> Image:
@@ -27,8 +31,6 @@ def fetch_image(machine: Machine, sandbox: Sandbox) -> Image:
         if is_web_url(name):
             copied: Contents | None = _from_web(name, pin, cache, machinetype.vacuum_pipe_url)
         elif is_plugin_url(name):
-            from vacuum.transfers.fetch import cached_image
-
             copied = cached_image(name, pin, cache, sandbox)
         else:
             copied = None if name.startswith("/cvmfs/") else _from_submit_host(name, cache)
@@ -39,8 +41,6 @@ def fetch_image(machine: Machine, sandbox: Sandbox) -> Image:
         if pin and pin != contents.sha256:
             raise BadImageError(f"has the wrong SHA-256: {contents.sha256[:16]}..., not {pin[:16]}...")
         if machinetype.image_signing_dn:
-            from vacuum.images.signature import verify
-
             verify(path, contents, machinetype.image_signing_dn)
     except BadImageError as error:
         raise ExperimentError(f"the image {shown} {error}") from error
@@ -63,9 +63,6 @@ def _from_web(url: str, pin: str, cache: Cache, pipe_url: str | None) -> Content
         # Another machine may have asked the server while this one waited.
         if cached and (cached.contents.sha256 == pin or asked <= cached.checked <= time.time()):
             return cached.contents
-        from vacuum.images.download import download
-        from vacuum.web import refuse_local
-
         refuse_local(url, pipe_url)
         return download(url, source, cached).contents
 

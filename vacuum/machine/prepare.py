@@ -7,6 +7,7 @@ import time
 import uuid
 
 import msgspec
+lazy import classad2
 
 from transfer_plugins.urls import without_secrets
 from vacuum import site
@@ -74,8 +75,6 @@ def _record(sandbox: Sandbox, machine: Machine, template: bytes) -> Record:
 
 
 def _slot_from_ads(sandbox: Sandbox) -> Slot:
-    import classad2  # 20 MB, which a supervisor whose machine is already prepared never needs.
-
     job, slot = (
         classad2.parseOne((sandbox.job_directory / name).read_text()) for name in (".job.ad", ".machine.ad")
     )

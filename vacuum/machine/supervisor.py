@@ -25,6 +25,7 @@ from vacuum.machine.spec import Machine
 from vacuum.machine.usage import Usage
 from vacuum.outcome import Outcome, without_message
 from vacuum.space import bytes_on_disk, walk
+lazy from vacuum.machine.prepare import prepare_job
 
 _STOPPED = Outcome(100, "Stopped at the host's request")
 _LEAST_OUTPUT_LIMIT = 10**9
@@ -166,8 +167,6 @@ def _run_job(sandbox: Sandbox) -> Outcome:
         return refusal
     if (machine := sandbox.machine()) is None:
         # The site's hook keyword has displaced ours.
-        from vacuum.machine.prepare import prepare_job
-
         machine = prepare_job(sandbox)
     return Supervisor(machine, sandbox).run()
 

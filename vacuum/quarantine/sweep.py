@@ -17,6 +17,7 @@ from vacuum.programs import SEARCH_PATH
 from vacuum.quarantine.close import close, kill_writers
 from vacuum.quarantine.entry import Entry, Record, entries, opened
 from vacuum.space import bytes_on_disk, capacity, free_bytes
+lazy from vacuum.machine.runtimes.docker.remove import remove_strays
 
 _LOST = Outcome(700, "Lost: the job vanished")
 _DAY = 86400
@@ -99,8 +100,6 @@ def _with_evicted_bases(finished: list[_Finished]) -> list[_Finished]:
 
 
 def _sweep_containers() -> Iterator[Deed]:
-    from vacuum.machine.runtimes.docker.remove import remove_strays
-
     try:
         yield from (Deed(f"remove the containers of {path}") for path in remove_strays())
     except VacuumError as error:

@@ -27,6 +27,7 @@ from vacuum.research import request as files
 from vacuum.research.outputs import unpack_outputs
 from vacuum.research.request import Request, Result
 from vacuum.research.runtime import MEMORY_FILE, ResearchRuntime
+lazy from vacuum.research.ssh import relay
 
 _STOPPED, _NODE_FAULT = 1, 5
 _PROGRESS_FILE = "progress.json"
@@ -150,7 +151,5 @@ class Job:
 
 def main() -> None:
     if sys.argv[1:] == ["connect"]:
-        from vacuum.research.ssh import relay
-
         relay(Sandbox(Path(os.environ["_CONDOR_SCRATCH_DIR"])))
     sys.exit(Job(Path.cwd()).run())

@@ -12,6 +12,8 @@ from transfer_plugins.urls import without_secrets
 from vacuum.errors import VacuumError
 from vacuum.files import write_atomically
 from vacuum.transfers import is_plugin_url
+lazy from vacuum import web
+lazy from vacuum.transfers.fetch import read_document
 
 MAX_BYTES = 4 * 2**20
 TIME_LIMIT_SECONDS = 30
@@ -78,8 +80,6 @@ def _kept(url: str, cache: Path) -> _Copy | None:
 
 def _download(url: str, kept: _Copy | None, check: Callable[[bytes], object], seconds: float) -> _Copy:
     if is_plugin_url(url):
-        from vacuum.transfers.fetch import read_document
-
         copy = _Copy(read_document(url, MAX_BYTES, seconds), {})
     else:
         copy = _from_web(url, kept, seconds)
@@ -91,8 +91,6 @@ def _download(url: str, kept: _Copy | None, check: Callable[[bytes], object], se
 
 
 def _from_web(url: str, kept: _Copy | None, seconds: float) -> _Copy:
-    from vacuum import web  # Slow to import, and a node with a cached image may never need it.
-
     with web.get(url, kept.conditions if kept else {}, seconds) as response:
         if response.status == 304 and kept:
             return kept

@@ -13,6 +13,7 @@ from vacuum.machine.spec import Spec
 from vacuum.templates.fetch import MAX_BYTES, Fetched, fetch
 from vacuum.templates.tokens import read_token
 from vacuum.transfers import is_plugin_url
+lazy from vacuum.templates.proxy import make_proxy
 
 
 def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[Spec, str | None]:
@@ -32,8 +33,6 @@ def gather(machinetype: MachineType, settings: Settings, cache: Path) -> tuple[S
     for name, path in machinetype.user_data_files.items():
         values[f"option_{name}"] = values[f"file_{name}"] = read_bounded(Path(path), MAX_BYTES)
     if machinetype.user_data_proxy:
-        from vacuum.templates.proxy import make_proxy  # Its library is large, and few sites still need it.
-
         values["option_x509_proxy"] = make_proxy(machinetype)
     tokens = {name: read_token(Path(path)) for name, path in machinetype.token_files.items()}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vacuum.config.schema import MachineType
 from vacuum.machine.sandbox import Sandbox
+lazy from vacuum.transfers import fetch
 
 
 def trees_of(machinetype: MachineType, sandbox: Sandbox) -> list[tuple[Path, str, str]]:
@@ -22,8 +23,6 @@ def trees_of(machinetype: MachineType, sandbox: Sandbox) -> list[tuple[Path, str
 def prepare_trees(machinetype: MachineType, sandbox: Sandbox) -> None:
     """Find now that a tree is not there, as later that would look like a guest that failed."""
     for on_node, _, url in trees_of(machinetype, sandbox):
-        from vacuum.transfers import fetch
-
         if machinetype.machine_model == "docker":  # Its daemon cannot see this account's mounts.
             fetch.fetch(url, on_node, plugin_settings(sandbox))
         else:

@@ -16,6 +16,9 @@ from vacuum.machine.runtimes.docker.wire import call, require_socket
 from vacuum.machine.usage import ProcessTree, Usage
 from vacuum.outcome import Outcome
 from vacuum.quarantine.entry import Entry
+lazy from vacuum.machine.runtimes.docker.create import create as create_containers
+lazy from vacuum.machine.runtimes.docker.helper import probe
+lazy from vacuum.machine.runtimes.docker.remove import remove as remove_containers
 
 _ENGINE_PATIENCE_SECONDS = 60
 
@@ -40,15 +43,11 @@ class DockerRuntime(Runtime):
     @override
     def probe(cls) -> None:
         require_socket()
-        from vacuum.machine.runtimes.docker.helper import probe
-
         probe()
 
     @override
     def prepare(self) -> None:
-        from vacuum.machine.runtimes.docker.create import create
-
-        create(self.machine, self.sandbox, self.environment())
+        create_containers(self.machine, self.sandbox, self.environment())
 
     @override
     def start(self) -> int:
@@ -103,9 +102,7 @@ class DockerRuntime(Runtime):
     @classmethod
     @override
     def reap(cls, entry: Entry) -> None:
-        from vacuum.machine.runtimes.docker.remove import remove
-
-        remove(entry)
+        remove_containers(entry)
 
     def _wait(self, writable: int) -> None:
         """With live restore, a container outlives a restart of its engine."""

@@ -22,6 +22,7 @@ from vacuum.machine.sandbox import Sandbox, is_account
 from vacuum.machine.spec import Slot
 from vacuum.outcome import Outcome
 from vacuum.programs import find_program
+lazy from vacuum.machine.runtimes.vm.layout import lay_out
 
 # The shell stays as the namespace's first process to reap QEMU, or libvirt would wait for it in vain.
 _HOST = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-Im", f"{__name__}.host"]
@@ -76,8 +77,6 @@ class VmRuntime(ProcessRuntime):
         return self.sandbox.root / "verdict"
 
     def _plan(self) -> Plan:
-        from vacuum.machine.runtimes.vm.layout import lay_out  # The supervisor itself needs no ISO library.
-
         machine, sandbox = self.machine, self.sandbox
         accelerator = choose_accelerator(allow_emulation=machine.settings.allow_emulation)
         identity, disks = lay_out(machine, sandbox)
