@@ -27,6 +27,7 @@ from vacuum.machine.runtimes.vm.qemu import emulator
 
 _ROOT = Path("/run/libvirt")
 _PRESS_AGAIN_SECONDS = 5
+_CAUSE_SECONDS = 3
 
 type _Event = str | Exception
 
@@ -110,7 +111,8 @@ class Host:
             case libvirt.VIR_DOMAIN_EVENT_STOPPED, _:
                 self._events.put("ended")
             case libvirt.VIR_DOMAIN_EVENT_SUSPENDED, libvirt.VIR_DOMAIN_EVENT_SUSPENDED_PAUSED:
-                self._events.put("paused")
+                # A panic pauses the guest too, and libvirt reports the pause first.
+                threading.Timer(_CAUSE_SECONDS, self._events.put, ["paused"]).start()
 
     def _stalled(
         self,
