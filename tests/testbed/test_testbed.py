@@ -27,7 +27,8 @@ def test_the_master_does_not_tune_the_hosts_kernel():
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_testbed_leaves_no_process_or_mount(interruption):
     mounts, daemons = Path("/proc/self/mounts").read_text(), processes("^condor_")
-    with subprocess.Popen([TESTBED, "sleep", "655"]) as testbed:
+    # A test run that a script starts in the background inherits an ignored SIGINT.
+    with subprocess.Popen(["env", "--default-signal=INT", TESTBED, "sleep", "655"]) as testbed:
         wait_for(lambda: processes("^sleep 655"))
         testbed.send_signal(interruption)
     wait_for(lambda: not processes("sleep 655") and processes("^condor_") == daemons, 10)
