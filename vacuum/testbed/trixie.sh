@@ -3,6 +3,11 @@
 cd "$1/etc/apt"
 sed 's/ forky / trixie /' sources.list >sources.list.d/trixie.list
 cat >preferences.d/condor <<'END'
+Explanation: Python 3.15 cannot run the pip of trixie.
+Package: python3-pip-whl
+Pin: release n=forky
+Pin-Priority: 1001
+
 Package: src:condor src:python3-defaults python3-*
 Pin: release n=trixie
 Pin-Priority: 1001
