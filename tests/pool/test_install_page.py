@@ -8,6 +8,7 @@ import pytest
 from tests.support import manual
 from tests.support.commands import run, wait_for
 from tests.support.hosts import DOMAIN, Host
+from tests.support.pool import condor_version
 
 pytestmark = pytest.mark.pool
 
@@ -104,6 +105,8 @@ def test_a_machine_runs_on_the_worker_under_its_own_account(site):
     assert "The configuration is sound. Machine types: example" in site.printed
     message = f"300 Ran as {run('id', '-u', 'vacuum').stdout.strip()}"
     why = manual.command("install", "vacuum why TYPE", {"TYPE": "example"})
+    if condor_version() < (24,):  # As the page says.
+        why = f"_CONDOR_SEC_TOKEN_DIRECTORY=/etc/condor/tokens.d {why}"
     assert wait_for(lambda: message in site.submit.shell(why).stdout, 150)
     assert site.worker.shell("cat /run/site-hook-calls").stdout == "vacuum\n"
 
