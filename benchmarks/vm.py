@@ -36,7 +36,10 @@ seen_starters = set()
 
 
 def next_starter():
-    (pid,) = wait_for(lambda: set(processes("^condor_starter .*-a slot")) - seen_starters)
+    # The forks of a starter have its command line, until they exec.
+    (startd,) = run("pgrep", "--oldest", "--exact", "condor_startd").stdout.split()
+    children = ("pgrep", "--parent", startd, "--full", "^condor_starter .*-a slot")
+    (pid,) = wait_for(lambda: set(map(int, run(*children, check=False).stdout.split())) - seen_starters)
     seen_starters.add(pid)
     return pid
 
