@@ -6,18 +6,23 @@ ends, and HTCondor would run the machine again.
 
 import contextlib
 import os
+import signal
 from pathlib import Path
 
 from vacuum.errors import VacuumError
 from vacuum.machine.report import report
 from vacuum.machine.sandbox import Sandbox
-from vacuum.outcome import Outcome
+from vacuum.outcome import STOPPED, Outcome
 from vacuum.quarantine.close import close
 
 
 def main() -> None:
     sandbox = Sandbox(Path.cwd())
-    killed = Outcome(700, f"Supervisor killed by signal {os.environ.get('_CONDOR_MAINJOB_EXIT_SIGNAL', '?')}")
+    number = os.environ.get("_CONDOR_MAINJOB_EXIT_SIGNAL", "?")
+    # A request to stop ends the supervisor only if it comes before the handler is in place.
+    killed = (
+        STOPPED if number == str(signal.SIGTERM) else Outcome(700, f"Supervisor killed by signal {number}")
+    )
     with contextlib.suppress(OSError):  # Preparing may have failed before there was an entry.
         sandbox.entry.occupy()
     report(sandbox, sandbox.outcome() or sandbox.guest_message() or killed)

@@ -21,6 +21,9 @@ class Outcome(Struct, frozen=True):
         return self.code // 100
 
 
+STOPPED = Outcome(100, "Stopped at the host's request")
+
+
 def outcome_of(code: int, text: str) -> Outcome:
     """An outcome whose text is one short line, safe to print on a terminal."""
     printable = "".join(character if character.isprintable() else " " for character in text[: MAX_TEXT * 4])

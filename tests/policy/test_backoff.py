@@ -12,7 +12,7 @@ from vacuum.policy.runs import Run
 from vacuum.simulation import EXAMPLE
 
 FOREVER = 10**8
-TURNED_AWAY = (1, 1, True)
+TURNED_AWAY, LOST = (1, 1, True), (1, 7, True)
 
 
 class Story:
@@ -170,20 +170,22 @@ def test_a_node_that_fails_while_others_work_is_avoided_and_costs_no_back_off(dr
     assert dry.memory.bad_nodes(dry.now + 3600) == []
 
 
-def test_a_node_that_refuses_its_claims_is_avoided(dry):
+@pytest.mark.parametrize("fate", [TURNED_AWAY, LOST])
+def test_a_node_that_refuses_or_loses_its_machines_is_avoided(dry, fate):
     numbers = iter(range(1, 10**6))
 
     def node():
         number = next(numbers)
         return "closed" if number % 3 == 0 and not dry.memory.bad_nodes(dry.now) else f"node{number % 50}"
 
-    dry.play(1800, lambda name: TURNED_AWAY if name == "closed" else (100, 2), node=node)
+    dry.play(1800, lambda name: fate if name == "closed" else (100, 2), node=node)
     assert (dry.memory.mode, dry.memory.bad_nodes(dry.now)) == ("working", ["closed"])
 
 
-def test_refused_claims_do_not_stop_a_type_that_has_work(dry):
+@pytest.mark.parametrize("fate", [TURNED_AWAY, LOST])
+def test_refused_or_lost_machines_do_not_stop_a_type_that_has_work(dry, fate):
     dry.play(100, 20, 2)
-    dry.play(50, lambda _: TURNED_AWAY)
+    dry.play(50, lambda _: fate)
     assert (dry.memory.mode, dry.machines[-1].started) == ("working", dry.now)
 
 

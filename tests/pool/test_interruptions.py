@@ -11,7 +11,7 @@ from tests.support.pool import PRINT_FORMAT, outcome
 
 pytestmark = pytest.mark.pool
 
-NAMES = ("evicted", "evicted-fast", "removed", "copy-removed", "held", "killed", "refused")
+NAMES = ("evicted", "evicted-fast", "removed", "copy-removed", "held", "killed", "refused", "lost")
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +63,7 @@ def test_a_machine_that_is_evicted_with_no_notice_never_runs_again(pool):
     ((_, message),) = pool.state("evicted-fast").messages
     assert message.startswith("100 Evicted: ")
     assert pool.state("evicted-fast").memory.mode == "dry"
+    assert outcome(pool.first_ended("evicted-fast")) == message
 
 
 def test_a_refused_claim_counts_against_the_node_and_not_the_experiment(pool):
@@ -70,7 +71,16 @@ def test_a_refused_claim_counts_against_the_node_and_not_the_experiment(pool):
     assert message.startswith("100 Not started: ")
     memory = pool.state("refused").memory
     assert (memory.mode, [record.failures for record in memory.nodes.values()]) == ("dry", [1])
-    assert "turned away by its host" in vacuum("why", "refused").stdout
+    assert "did not show whether there is work" in vacuum("why", "refused").stdout
+
+
+def test_a_lost_machine_counts_against_the_node_and_not_the_experiment(pool):
+    starter = run("ps", "-o", "ppid=", "-p", supervisor_of(started(pool, "lost")[0])).stdout
+    os.kill(int(starter), signal.SIGKILL)
+    assert_retired_after_one_start(pool, "lost")
+    ((_, message),), memory = pool.state("lost").messages, pool.state("lost").memory
+    assert message.startswith("700 Lost: ")
+    assert (memory.mode, [record.failures for record in memory.nodes.values()]) == ("dry", [1])
 
 
 def test_removing_the_listed_id_stops_the_machine_cleanly(pool):
@@ -90,6 +100,7 @@ def test_removing_only_the_copy_does_not_route_the_source_again(pool):
 def test_a_held_machine_is_cleared(pool):
     run("condor_hold", started(pool, "held")[1])
     assert_retired_after_one_start(pool, "held")
+    assert pool.state("held").memory.mode == "dry"
 
 
 def test_the_exit_hook_reports_a_killed_supervisor(pool):

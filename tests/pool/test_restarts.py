@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support.commands import processes, run, wait_for
+from vacuum import site
 from vacuum.demo.experiment import Experiment
 
 pytestmark = pytest.mark.pool
@@ -52,11 +53,15 @@ def test_kills_lose_and_double_nothing(start_pool):
     assert [
         source for source, count in Counter(m["RoutedFromJobId"] for m in machines).items() if count > 1
     ] == []
-    # One that the router gave up while its shadow was dead may have no outcome in its ad.
-    given_up = sum(m["JobStatus"] == 3 and m.get("ChirpShutdownCode", 100) == 100 for m in machines)
+    # The schedd loses one that was just starting, and one that the router gave up may have no outcome.
+    removed = [m for m in machines if m["JobStatus"] == 3]
+    given_up = sum(m.get("ChirpShutdownCode") not in (200, 300) for m in removed)
+    lost = sum(m.get("ChirpShutdownMessage", "").startswith("Lost: ") for m in removed)
     codes = Counter(machine["ChirpShutdownCode"] for machine in machines if "ChirpShutdownCode" in machine)
     assert peak <= LIMIT + given_up  # One that has been asked to stop is replaced at once.
-    assert codes.keys() <= {100, 200, 300}
+    assert codes.keys() <= {100, 200, 300, 700}
+    assert codes[700] == lost
+    assert "machines are failing" not in (site.LOG_DIR / "pressure.log").read_text()
     assert codes[200] <= 48 <= codes[200] + given_up
     assert max(machine.get("NumJobStarts", 0) for machine in machines) == 1
     assert len(experiment.pilots) <= len(machines)  # Each start has a UUID of its own.

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from vacuum.files import write_atomically
 from vacuum.glidein.order import MIDDLEWARE_FAULT, Launch
-from vacuum.outcome import Outcome, outcome_of
+from vacuum.outcome import STOPPED, Outcome, outcome_of
 
-STOPPED = Outcome(100, "Stopped at the host's request")
 SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGCHLD}
 """Blocked from the start and then waited for, so that none is missed."""
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from vacuum.classads import string_expression
 from vacuum.glidein import condor
 from vacuum.glidein.checks import check_reach
-from vacuum.glidein.guest import STOPPED, Event, Failure, Guest
+from vacuum.glidein.guest import Event, Failure, Guest
 from vacuum.glidein.order import MIDDLEWARE_FAULT
-from vacuum.outcome import Outcome
+from vacuum.outcome import STOPPED, Outcome
 
 _PLUGINS = ("globus_plugin", "parrot_plugin")
 _PING_SECONDS = 60

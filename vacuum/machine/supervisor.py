@@ -23,11 +23,10 @@ from vacuum.machine.runtimes import Runtime, runtime_for
 from vacuum.machine.sandbox import Sandbox
 from vacuum.machine.spec import Machine
 from vacuum.machine.usage import Usage
-from vacuum.outcome import Outcome, without_message
+from vacuum.outcome import STOPPED, Outcome, without_message
 from vacuum.space import bytes_on_disk, walk
 lazy from vacuum.machine.prepare import prepare_job
 
-_STOPPED = Outcome(100, "Stopped at the host's request")
 _LEAST_OUTPUT_LIMIT = 10**9
 _CYCLES_BETWEEN_CONTACTS = 6
 
@@ -85,7 +84,7 @@ class Supervisor:
                 max(1, (now - self._start) * self._runtime.usage_interval), contact_seconds, due - now
             )
             if ready := select.select([ended, self._stop_requests], [], [], pause)[0]:
-                return _STOPPED if self._stop_requests in ready else None
+                return STOPPED if self._stop_requests in ready else None
             if time.time() - self._contacted < contact_seconds:
                 self._usage |= self._runtime.usage()
                 continue

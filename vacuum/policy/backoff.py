@@ -38,7 +38,7 @@ class Memory(Struct, frozen=True):
     """Of the route. A new one has no throttle."""
     routed_at: float = 0
     has_failures: bool = False
-    """Since this generation began, so that the router may be throttling it."""
+    """Since this generation began, so that the router may be throttling it. A job that it gave up is one."""
 
     def bad_nodes(self, now: float) -> list[str]:
         return sorted(node for node, record in self.nodes.items() if record.is_bad(now))
@@ -93,7 +93,7 @@ def _learn(
 ) -> Memory:
     evidence, records = past.evidence, past.nodes
     last_start = max([past.last_start, *(run.started for run in (*running[-1:], *ended))])
-    has_failures = past.has_failures or any(run.is_dry or run.is_error for run in ended)
+    has_failures = past.has_failures or not all(run.has_worked for run in ended)
     if ended or records:
         records = judge(records, running, ended, evidence.worked_at, now)
         if bad := {node for node, record in records.items() if record.is_bad(now)}:

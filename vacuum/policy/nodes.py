@@ -60,7 +60,7 @@ def judge(
         if now < record.avoided_until + AVOID_SECONDS * (record.blame >= _ENOUGH)
     }
     for run in ended:
-        if run.node and (run.is_dry or run.is_error or run.is_turned_away) and run.started >= worked_at:
+        if run.node and (run.is_dry or run.is_error or run.is_dropped) and run.started >= worked_at:
             records[run.node] = records.get(run.node, Record(run.started, run.started, run.started)).after(
                 run
             )

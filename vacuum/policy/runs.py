@@ -15,8 +15,8 @@ class Run(Struct, frozen=True, array_like=True, gc=False):
     ended: float = 0
     code_class: int = 0
     """The first digit of the shutdown code, once it has ended."""
-    is_turned_away: bool = False
-    """Its node would not start it, which counts against the node alone."""
+    is_dropped: bool = False
+    """Its node would not start it, or HTCondor lost it. That counts against the node alone."""
 
     @property
     def seconds(self) -> float:
@@ -32,7 +32,7 @@ class Run(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def is_error(self) -> bool:
-        return self.code_class >= 4
+        return self.code_class >= 4 and not self.is_dropped
 
 
 def started_by(running: Sequence[Run], time: float) -> int:

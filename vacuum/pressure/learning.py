@@ -49,9 +49,7 @@ def _count_outcomes(state: TypeState, machines: list[QueuedMachine]) -> list[Run
             # A target that takes no job backs off by itself, and says nothing of the experiment.
             if machine.started or not machine.is_refused:
                 started = machine.started or machine.since
-                runs.append(
-                    Run(started, machine.node, machine.since, outcome.code_class, machine.is_turned_away)
-                )
+                runs.append(Run(started, machine.node, machine.since, outcome.code_class, machine.is_dropped))
             state.messages = [*state.messages[1 - _MESSAGES_KEPT :], (machine.since, str(outcome))]
             state.outcomes[outcome.code_class] = state.outcomes.get(outcome.code_class, 0) + 1
     state.counted = {machine.id for machine, _ in outcomes}

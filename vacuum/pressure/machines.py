@@ -1,27 +1,25 @@
 """Machines as the queue shows them. Each is a gated source job and, once routed, its copy."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from enum import IntEnum, StrEnum, auto
-from typing import Any
 
 from msgspec import Struct
 
 from vacuum.outcome import Outcome, outcome_of
+from vacuum.pressure import endings
+from vacuum.pressure.endings import Ad
 from vacuum.targets import LOCAL, REMOTE_FAULT
 
-type Ad = Mapping[str, Any]
-
 _STAGE_OUT_SECONDS = 600
-# Values of VacateReasonCode. Any other means that HTCondor lost the machine.
-_CLAIM_REFUSED = {1006, *range(1026, 1037)}
-_EVICTED = {1000, 1001, 1004, 1010, 1011, *range(1013, 1020), 1022, 1037}
 
-ATTRIBUTES = """ClusterId ProcId JobStatus QDate EnteredCurrentStatus JobStartDate CompletionDate
-    NumShadowStarts CpusProvisioned RoutedFromJobId Managed RemoteHost LastRemoteHost HoldReason VacateReason
-    ExitCode ChirpShutdownCode ChirpShutdownMessage VacuumMachineType VacuumDigest VacuumCounted JobPrio
-    VacuumTarget VacuumCores VacuumSeconds ChirpWallSeconds GridJobStatus
-    GridResourceUnavailableTime VacateReasonCode""".split()
+ATTRIBUTES = [
+    *"""ClusterId ProcId JobStatus QDate EnteredCurrentStatus JobStartDate CompletionDate NumShadowStarts
+    CpusProvisioned RoutedFromJobId Managed RemoteHost LastRemoteHost VacuumMachineType VacuumDigest
+    VacuumCounted JobPrio VacuumTarget VacuumCores VacuumSeconds ChirpWallSeconds GridJobStatus
+    GridResourceUnavailableTime""".split(),
+    *endings.ATTRIBUTES,
+]
 
 TARGET_NODE = "target:"
 """To the policy a remote target is one node, with this before its name."""
@@ -65,8 +63,8 @@ class QueuedMachine(Struct, frozen=True):
     limit_seconds: int = 0
     """The time limit that a remote job has asked for."""
     reported_seconds: float | None = None
-    is_turned_away: bool = False
-    """Its node was matched, but would not start it."""
+    is_dropped: bool = False
+    """Its node would not start it, or HTCondor lost it."""
 
     @property
     def is_waiting(self) -> bool:
@@ -104,27 +102,23 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
     statuses = {source["JobStatus"], job["JobStatus"]}
     has_run, target = _has_run(job), source.get("VacuumTarget", LOCAL)
     remote_copy = copy if target != LOCAL and source["JobStatus"] != Status.REMOVED else None
-    outcome = None
+    outcome, is_dropped = None, False
     if remote_copy and job["JobStatus"] == Status.COMPLETED and "ChirpShutdownCode" not in job:
         phase = Phase.RUNNING  # Until its report has been collected.
     elif remote_copy and (refusal := _refusal(remote_copy)):
         phase, outcome = Phase.STRANDED, outcome_of(500, f"{REMOTE_FAULT} {refusal}")
     elif Status.COMPLETED in statuses:
-        phase, outcome = Phase.ENDED, _reported(job) or Outcome(700, "Ended with no outcome")
+        phase, outcome = Phase.ENDED, endings.completed(job)
     elif Status.REMOVED in statuses:
         if not has_run:
             return None
-        phase, outcome = Phase.ENDED, _reported(job) or Outcome(100, "Removed")
+        phase, outcome = Phase.ENDED, endings.removed(job)
     elif Status.HELD in statuses:
-        reason = job.get("HoldReason") or source.get("HoldReason")
-        phase, outcome = (
-            Phase.STRANDED,
-            _reported(job) or outcome_of(500 if has_run else 100, f"Held: {reason}"),
-        )
+        phase, outcome = Phase.STRANDED, endings.held(job, source, has_run)
     elif job["JobStatus"] != Status.IDLE or (remote_copy and has_run and _has_just_changed(job)):
         phase = Phase.RUNNING
     elif has_run:
-        phase, outcome = Phase.STRANDED, _vacated(job)
+        phase, (outcome, is_dropped) = Phase.STRANDED, endings.vacated(job)
     elif not copy and source.get("Managed") == "Schedd":
         phase, outcome = Phase.STRANDED, Outcome(100, "Given up by the router")
     else:
@@ -150,18 +144,8 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
         submitted=source["QDate"],
         limit_seconds=source.get("VacuumSeconds", 0),
         reported_seconds=job.get("ChirpWallSeconds"),
-        is_turned_away=job.get("VacateReasonCode") in _CLAIM_REFUSED,
+        is_dropped=is_dropped,
     )
-
-
-def _vacated(job: Ad) -> Outcome:
-    """A node that is closing or is wanted for other work says nothing about the experiment."""
-    code, reason = job.get("VacateReasonCode"), job.get("VacateReason", "no cause given")
-    if code in _CLAIM_REFUSED:
-        return outcome_of(100, f"Not started: {reason}")
-    outcome = _reported(job) or outcome_of(700, f"Lost: {reason}")
-    # After a hard eviction, the exit hook knows only that the supervisor was killed.
-    return outcome_of(100, f"Evicted: {reason}") if code in _EVICTED and outcome.code == 700 else outcome
 
 
 def _has_just_changed(copy: Ad) -> bool:
@@ -177,14 +161,4 @@ def _refusal(copy: Ad) -> str | None:
     is_down = type(copy.get("GridResourceUnavailableTime")) is int
     if is_down and copy["JobStatus"] == Status.IDLE and not isinstance(copy.get("GridJobStatus"), str):
         return f"{copy['VacuumTarget']} cannot be reached"
-    return None
-
-
-def _reported(job: Ad) -> Outcome | None:
-    if isinstance(code := job.get("ChirpShutdownCode"), int):
-        text = job.get("ChirpShutdownMessage", "")
-        return outcome_of(code, text if isinstance(text, str) else text.eval())
-    # A remote job's exit code may be its batch system's, or that of a script around ours.
-    if job.get("ExitCode") in range(1, 10) and "VacuumTarget" not in job:
-        return Outcome(job["ExitCode"] * 100, "")
     return None

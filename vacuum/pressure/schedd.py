@@ -10,7 +10,8 @@ import htcondor2
 from vacuum import site
 from vacuum.classads import string_expression
 from vacuum.errors import VacuumError
-from vacuum.pressure.machines import ATTRIBUTES, Ad, QueuedMachine, machines_from
+from vacuum.pressure.endings import Ad
+from vacuum.pressure.machines import ATTRIBUTES, QueuedMachine, machines_from
 
 OURS = f'Owner == "{site.ACCOUNT}" && VacuumMachineType isnt undefined'
 
@@ -74,14 +75,15 @@ class Queue:
             self._remove(sorted(set(ids) - {ad["RoutedFromJobId"] for ad in started}), "no longer wanted")
 
     def retire(self, machines: Collection[QueuedMachine]) -> None:
-        """Remove stranded machines, with their outcomes in the source jobs, which people see."""
+        """Remove stranded machines, with their outcomes in both jobs, for the history and the report."""
         with talking("remove jobs from the schedd"):
             for machine in machines:
                 if machine.started:  # The router may not have copied it yet.
                     self._edit([machine.id], "JobStartDate", str(machine.started))
                 if machine.outcome:
-                    self._edit([machine.id], "ChirpShutdownCode", str(machine.outcome.code))
-                    self._edit([machine.id], "ChirpShutdownMessage", string_expression(machine.outcome.text))
+                    jobs = [job for job in (machine.id, machine.copy_id) if job]
+                    self._edit(jobs, "ChirpShutdownCode", str(machine.outcome.code))
+                    self._edit(jobs, "ChirpShutdownMessage", string_expression(machine.outcome.text))
             self._remove([machine.id for machine in machines], "a machine runs once")
 
     def dismiss(self, ids: Collection[str], reason: str) -> None:

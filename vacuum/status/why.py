@@ -80,8 +80,8 @@ def _in_policy(rules: MachineType, state: TypeState, machines: list[QueuedMachin
         return "nothing", "it has work"
     if mode is Mode.FAILING:
         cause = "machines are failing"
-    elif state.messages and state.messages[-1][1].startswith("1"):
-        cause = "the last machine was stopped or turned away by its host"
+    elif state.messages and not state.messages[-1][1].startswith(("2", "3")):
+        cause = "the last machine did not show whether there is work"
     else:
         cause = "the last machine found no work"
     return "backoff", f"{cause}; the next probe is due at {clock(max(now, state.next_probe or 0))}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vacuum.classads import string_expression
 from vacuum.outcome import outcome_of
-from vacuum.pressure.machines import Ad
+from vacuum.pressure.endings import Ad
 from vacuum.pressure.schedd import Queue
 from vacuum.targets.report import Report, read_report
 
