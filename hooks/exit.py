@@ -19,10 +19,9 @@ from vacuum.quarantine.close import close
 def main() -> None:
     sandbox = Sandbox(Path.cwd())
     number = os.environ.get("_CONDOR_MAINJOB_EXIT_SIGNAL", "?")
-    # A request to stop ends the supervisor only if it comes before the handler is in place.
-    killed = (
-        STOPPED if number == str(signal.SIGTERM) else Outcome(700, f"Supervisor killed by signal {number}")
-    )
+    killed = Outcome(700, f"Supervisor killed by signal {number}")
+    if number == str(signal.SIGTERM):  # The request to stop came before its handler was in place.
+        killed = STOPPED
     with contextlib.suppress(OSError):  # Preparing may have failed before there was an entry.
         sandbox.entry.occupy()
     report(sandbox, sandbox.outcome() or sandbox.guest_message() or killed)

@@ -53,14 +53,11 @@ def test_kills_lose_and_double_nothing(start_pool):
     assert [
         source for source, count in Counter(m["RoutedFromJobId"] for m in machines).items() if count > 1
     ] == []
-    # The schedd loses one that was just starting, and one that the router gave up may have no outcome.
-    removed = [m for m in machines if m["JobStatus"] == 3]
-    given_up = sum(m.get("ChirpShutdownCode") not in (200, 300) for m in removed)
-    lost = sum(m.get("ChirpShutdownMessage", "").startswith("Lost: ") for m in removed)
-    codes = Counter(machine["ChirpShutdownCode"] for machine in machines if "ChirpShutdownCode" in machine)
+    # A message can miss the ad while the shadow is dead, and a machine that is given up may have no outcome.
+    codes = Counter(m.get("ChirpShutdownCode", 100 * m.get("ExitCode", 1)) for m in machines)
+    given_up = codes[100] + codes[700]
     assert peak <= LIMIT + given_up  # One that has been asked to stop is replaced at once.
     assert codes.keys() <= {100, 200, 300, 700}
-    assert codes[700] == lost
     assert "machines are failing" not in (site.LOG_DIR / "pressure.log").read_text()
     assert codes[200] <= 48 <= codes[200] + given_up
     assert max(machine.get("NumJobStarts", 0) for machine in machines) == 1

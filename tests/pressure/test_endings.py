@@ -8,6 +8,7 @@ from vacuum.pressure.machines import machines_from
 SOURCE = {"ClusterId": 1, "ProcId": 0, "JobStatus": 2, "QDate": 1, "VacuumMachineType": "a"}
 COPY = SOURCE | {"ClusterId": 2, "JobStatus": 1, "RoutedFromJobId": "1.0", "NumShadowStarts": 1}
 KILLED = {"ChirpShutdownCode": 700, "ChirpShutdownMessage": "Killed"}
+FORGOTTEN = {"JobStatus": 5, "HoldReason": "Cannot expand $$ expression (VacuumBin)."}
 BROKEN = {"ChirpShutdownCode": 600, "ChirpShutdownMessage": "Broken"}
 
 
@@ -32,6 +33,7 @@ def held(code):
         pytest.param({}, held(1), "100 Held: why", False, id="copy held by an admin"),
         pytest.param(held(1), {"JobStatus": 2}, "100 Held: why", False, id="source held by an admin"),
         pytest.param({}, held(1) | KILLED, "100 Held: why", False, id="held and then killed"),
+        pytest.param({}, FORGOTTEN, "700 Lost: the schedd has forgotten its node", False, id="crash"),
         pytest.param({}, held(13), "500 Held: why", True, id="held by a failed transfer"),
         pytest.param({}, {"JobStatus": 3} | KILLED, "100 Removed", False, id="removed and then killed"),
         pytest.param({}, {"JobStatus": 4} | KILLED, "700 Killed", True, id="killed with no request"),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.commands import vacuum
 from vacuum.outcome import outcome_of
-from vacuum.status.report import Life, render_report
+from vacuum.status.report import Life, ended_lives, render_report
 
 
 def ad(job, start, end, **attributes):
@@ -34,6 +34,14 @@ def test_the_report_counts_each_machine_once_and_only_within_its_days(tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert rows(page) == [["atlas", "3.0", "0", "1", "0", "0", "0", "1"], ["atlas", "1", "200 Done"]]
     assert page.count("<svg") == 1
+
+
+def test_a_machine_whose_message_did_not_arrive_counts_by_its_exit_code(tmp_path):
+    now, code = int(time.time()), "ChirpShutdownCode ?: ExitCode * 100"
+    (tmp_path / "history").write_text(
+        ad(2, now - 60, now, RoutedFromJobId='"1.0"', ExitCode=3, ShutdownCode=code)
+    )
+    assert [life.code for life in ended_lives(tmp_path / "history", 0)] == [300]
 
 
 @settings(max_examples=8)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from vacuum.outcome import Outcome, outcome_of
 from vacuum.pressure import endings
-from vacuum.pressure.endings import Ad
+from vacuum.pressure.endings import Ad, Ending
 from vacuum.targets import LOCAL, REMOTE_FAULT
 
 _STAGE_OUT_SECONDS = 600
@@ -64,7 +64,6 @@ class QueuedMachine(Struct, frozen=True):
     """The time limit that a remote job has asked for."""
     reported_seconds: float | None = None
     is_dropped: bool = False
-    """Its node would not start it, or HTCondor lost it."""
 
     @property
     def is_waiting(self) -> bool:
@@ -102,27 +101,28 @@ def _machine(job_id: str, source: Ad, copy: Ad | None) -> QueuedMachine | None:
     statuses = {source["JobStatus"], job["JobStatus"]}
     has_run, target = _has_run(job), source.get("VacuumTarget", LOCAL)
     remote_copy = copy if target != LOCAL and source["JobStatus"] != Status.REMOVED else None
-    outcome, is_dropped = None, False
+    ending = None
     if remote_copy and job["JobStatus"] == Status.COMPLETED and "ChirpShutdownCode" not in job:
         phase = Phase.RUNNING  # Until its report has been collected.
     elif remote_copy and (refusal := _refusal(remote_copy)):
-        phase, outcome = Phase.STRANDED, outcome_of(500, f"{REMOTE_FAULT} {refusal}")
+        phase, ending = Phase.STRANDED, Ending(outcome_of(500, f"{REMOTE_FAULT} {refusal}"))
     elif Status.COMPLETED in statuses:
-        phase, outcome = Phase.ENDED, endings.completed(job)
+        phase, ending = Phase.ENDED, endings.completed(job)
     elif Status.REMOVED in statuses:
         if not has_run:
             return None
-        phase, outcome = Phase.ENDED, endings.removed(job)
+        phase, ending = Phase.ENDED, endings.removed(job)
     elif Status.HELD in statuses:
-        phase, outcome = Phase.STRANDED, endings.held(job, source, has_run)
+        phase, ending = Phase.STRANDED, endings.held(job, source, has_run)
     elif job["JobStatus"] != Status.IDLE or (remote_copy and has_run and _has_just_changed(job)):
         phase = Phase.RUNNING
     elif has_run:
-        phase, (outcome, is_dropped) = Phase.STRANDED, endings.vacated(job)
+        phase, ending = Phase.STRANDED, endings.vacated(job)
     elif not copy and source.get("Managed") == "Schedd":
-        phase, outcome = Phase.STRANDED, Outcome(100, "Given up by the router")
+        phase, ending = Phase.STRANDED, Ending(Outcome(100, "Given up by the router"))
     else:
         phase = Phase.ROUTED if copy else Phase.GATED
+    outcome, is_dropped = ending or (None, False)
     since = job.get("CompletionDate") or job.get("EnteredCurrentStatus") or job["QDate"]
     node = (job.get("RemoteHost") or job.get("LastRemoteHost") or "").partition("@")[2]
     return QueuedMachine(

@@ -17,10 +17,10 @@ from vacuum.outcome import outcome_of
 from vacuum.plots import plot_machines
 
 _BINS = 1000
-_SOURCE, _TYPE, _START, _END, _CPUS, _CODE, _MESSAGE, _ID = map(
+_SOURCE, _TYPE, _START, _END, _CPUS, _CODE, _ANY_CODE, _MESSAGE, _ID = map(
     Attribute,
     """RoutedFromJobId VacuumMachineType JobStartDate EnteredCurrentStatus RequestCpus ChirpShutdownCode
-    ChirpShutdownMessage GlobalJobId""".split(),
+    ShutdownCode ChirpShutdownMessage GlobalJobId""".split(),
 )
 
 
@@ -54,9 +54,9 @@ def ended_lives(history: Path, since: float) -> Iterator[Life]:
                     continue
                 if ad.raw(_SOURCE) and (name := ad.text(_TYPE)) and (job := ad.raw(_ID)) not in seen:
                     seen.add(job)
-                    yield Life(
-                        name, started, ended, ad.number(_CPUS) or 1, int(ad.number(_CODE)), ad.text(_MESSAGE)
-                    )
+                    # The second is slow to evaluate, and falls back on the exit code.
+                    code = int(ad.number(_CODE) or ad.number(_ANY_CODE))
+                    yield Life(name, started, ended, ad.number(_CPUS) or 1, code, ad.text(_MESSAGE))
             except BadAd:
                 continue  # Accounting sets it aside, with the cause.
 
