@@ -24,9 +24,9 @@ def test_a_broken_node_is_avoided_and_the_type_fills_the_other(start_pool):
     # The negotiator prefers the smaller node, so the first probes go there.
     wait_for(lambda: "broken" in run("condor_status", "-const", "VacuumModels isnt undefined").stdout)
     script = "case $PWD in *broken*) say 500 No scratch space;; *) sleep 600;; esac"
-    pool.configure(
-        pool.machinetype("atlas", script, backoff_seconds=6, fizzle_seconds=5, htcondor_max_idle_jobs=4)
-    )
+    # On a busy host even a failure takes seconds, and must not last long enough to pass for work.
+    keys = {"fizzle_seconds": 15, "backoff_seconds": 6, "htcondor_max_idle_jobs": 4}
+    pool.configure(pool.machinetype("atlas", script, **keys))
 
     wait_for(lambda: len(pool.running("atlas")) == 12 and "avoiding" in vacuum("why", "atlas").stdout, 240)
     assert "avoiding the node broken@testbed.example.org" in vacuum("why", "atlas").stdout

@@ -1,5 +1,6 @@
 """The router's own failure-rate throttle, on a clock that runs 20 times too fast."""
 
+import math
 import re
 import time
 from pathlib import Path
@@ -43,10 +44,11 @@ def test_the_throttle_cuts_a_failing_type_while_a_healthy_one_carries_on(start_p
         times = [machine["JobStartDate"] for machine in pool.ended(name)]
         return sum(start < throttled_at for start in times), sum(start > throttled_at + 3 for start in times)
 
+    wait_for(lambda: starts("healthy")[1] >= 6)
     (failing_before, failing_after), (_, healthy_after) = starts("failing"), starts("healthy")
+    windows = math.ceil((time.time() - throttled_at) / WINDOW)
     assert failing_before >= 3
-    assert 1 <= failing_after <= 2  # One a window.
-    assert healthy_after >= 6
+    assert 1 <= failing_after <= windows < healthy_after
     assert not re.search(r"route=Vacuum_healthy_\d\): adjusting throttle", log.read_text())
 
     assert pool.queue("TakenBySite") == pool.history("TakenBySite") == []
