@@ -31,7 +31,7 @@ def test_a_broken_node_is_avoided_and_the_type_fills_the_other(start_pool):
     wait_for(lambda: len(pool.running("atlas")) == 12 and "avoiding" in vacuum("why", "atlas").stdout, 240)
     assert "avoiding the node broken@testbed.example.org" in vacuum("why", "atlas").stdout
     assert pool.state("atlas").memory.mode == "working"
-    assert {machine["LastRemoteHost"].partition("@")[2] for machine in pool.ended("atlas")} == {
-        "broken@testbed.example.org"
-    }
+    # A job that is withdrawn just as it is routed may start before the router removes it.
+    failed_at = {m["LastRemoteHost"].partition("@")[2] for m in pool.ended("atlas") if m["JobStatus"] == 4}
+    assert failed_at == {"broken@testbed.example.org"}
     wait_for(lambda: "every slot that could match is in use" in vacuum("why", "atlas").stdout)

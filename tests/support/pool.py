@@ -64,7 +64,8 @@ class SitePool(Pool):
         ads = self.history(
             f'VacuumMachineType == "{name}" && RoutedFromJobId isnt undefined && JobStartDate > 0'
         )
-        return sorted(ads, key=lambda ad: ad["ClusterId"])
+        # A schedd that is killed just after it has written a job's history writes it again.
+        return sorted({ad["GlobalJobId"]: ad for ad in ads}.values(), key=lambda ad: ad["ClusterId"])
 
     def first_ended(self, name):
         return wait_for(lambda: self.ended(name))[0]

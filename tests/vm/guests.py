@@ -18,7 +18,7 @@ from vacuum.research.disk import write_bootable_disk
 HERE = Path(__file__).parent
 PACKAGES = Path("/opt/guest-packages")
 
-PATIENCE = 200
+PATIENCE = 300
 """Seconds to wait for an emulated guest on a loaded machine."""
 MODULES = (
     "virtio_blk failover net_failover virtio_net libata ata_piix cdrom sr_mod isofs button evdev".split()
