@@ -34,6 +34,7 @@ def held(code):
         pytest.param(held(1), {"JobStatus": 2}, "100 Held: why", False, id="source held by an admin"),
         pytest.param({}, held(1) | KILLED, "100 Held: why", False, id="held and then killed"),
         pytest.param({}, FORGOTTEN, "700 Lost: the schedd has forgotten its node", False, id="crash"),
+        pytest.param({}, vacated(1), "100 Evicted: why", False, id="held and soon released"),
         pytest.param({}, held(13), "500 Held: why", True, id="held by a failed transfer"),
         pytest.param({}, {"JobStatus": 3} | KILLED, "100 Removed", False, id="removed and then killed"),
         pytest.param({}, {"JobStatus": 4} | KILLED, "700 Killed", True, id="killed with no request"),

@@ -15,8 +15,8 @@ _HELD_ON_REQUEST = 1
 _MATCH_FORGOTTEN = "Cannot expand $$ expression (VacuumBin)."
 # Values of VacateReasonCode. With any other, or with none, a daemon died or could not be reached.
 _CLAIM_REFUSED = {1006, *range(1026, 1037)}
-_EVICTED = {1000, 1001, 1004, 1010, 1011, *range(1013, 1020), 1022, 1037}
-_START_FAILED = {*range(1, 1000), 1003, 1007, 1024}
+_EVICTED = {_HELD_ON_REQUEST, 1000, 1001, 1004, 1010, 1011, *range(1013, 1020), 1022, 1037}
+_START_FAILED = {*range(2, 1000), 1003, 1007, 1024}
 
 
 class Ending(NamedTuple):
