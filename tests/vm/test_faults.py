@@ -112,7 +112,8 @@ def test_a_killed_qemu_is_the_nodes_fault(configure, public_path):
 
 
 def test_a_guest_with_no_heartbeat_gets_the_power_button(configure, guests):
-    keys = {"heartbeat_file": "beat", "heartbeat_seconds": 1, "fizzle_seconds": 1, "grace_seconds": PATIENCE}
+    # A VM that is stopped before QEMU has been started just ends, so the first check must not come sooner.
+    keys = {"heartbeat_file": "beat", "heartbeat_seconds": 1, "fizzle_seconds": 15, "grace_seconds": PATIENCE}
     result = vacuum(*configure(guests / "small.raw", "sleep 900", **keys), "--console", check=False)
     assert result.stdout == "700 Heartbeat file not created\n"
     assert "power button\n" in result.stderr
